@@ -23,7 +23,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-//go:embed migrations/*.sql functions/*.sql migrate.sql.tmpl
+//go:embed migrations/*.sql functions/*/*.sql migrate.sql.tmpl
 var files embed.FS
 
 type file struct{ Name, SQL string }
@@ -51,7 +51,7 @@ func Script() string {
 	for i, f := range read("migrations/*.sql") {
 		script.Migrations = append(script.Migrations, migration{f, i + 1})
 	}
-	script.Functions = read("functions/*.sql")
+	script.Functions = read("functions/*/*.sql")
 	script.Checksum = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, script.Functions)))
 
 	var sql strings.Builder
