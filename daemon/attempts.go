@@ -13,7 +13,7 @@ import (
 
 // attempt is a claimed job, from its claim until its outcome is recorded.
 type attempt struct {
-	job      *jobs.Job
+	job      *jobs.Claim
 	lane     jobs.Lane
 	progress export.Progress
 
@@ -26,7 +26,7 @@ type attempt struct {
 	stoppedAt time.Time
 }
 
-func newAttempt(ctx context.Context, job *jobs.Job, lane jobs.Lane, leaseDeadline time.Time) *attempt {
+func newAttempt(ctx context.Context, job *jobs.Claim, lane jobs.Lane, leaseDeadline time.Time) *attempt {
 	a := &attempt{job: job, lane: lane}
 	a.ctx, a.stop = context.WithCancelCause(ctx)
 	a.lapse = time.AfterFunc(time.Until(leaseDeadline), func() { a.stop(errLeaseLost) })
@@ -85,7 +85,7 @@ func (s *attempts) count(lane jobs.Lane) int {
 func (s *attempts) claims() []string {
 	var claims []string
 	for _, a := range s.all() {
-		claims = append(claims, a.job.Claim)
+		claims = append(claims, a.job.Token)
 	}
 	return claims
 }

@@ -30,7 +30,7 @@ type planError struct{ error }
 func (e planError) Unwrap() error { return e.error }
 
 // errorCode names the cause of a failed attempt.
-func errorCode(job *jobs.Job, err error) jobs.ErrorCode {
+func errorCode(job *jobs.Claim, err error) jobs.ErrorCode {
 	_, handedBack := errors.AsType[handBackError](err)
 	_, planning := errors.AsType[planError](err)
 	_, storing := errors.AsType[*store.Error](err)

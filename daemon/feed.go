@@ -36,7 +36,7 @@ func (d *daemon) watchPrimary(ctx context.Context) {
 
 // finishMarked sets a job done in the transaction that has marked its rows. Any other outcome is
 // an error, which rolls that back.
-func finishMarked(ctx context.Context, conn *pgx.Conn, job *jobs.Job, file jobs.File) error {
+func finishMarked(ctx context.Context, conn *pgx.Conn, job *jobs.Claim, file jobs.File) error {
 	switch status, err := jobs.FinishMarked(ctx, conn, job, file); {
 	case err != nil || status == jobs.Done:
 		return err

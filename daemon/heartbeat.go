@@ -24,7 +24,7 @@ func (d *daemon) heartbeatOnce(ctx context.Context) error {
 	for i, a := range running {
 		p := a.progress.Read()
 		beats[i] = jobs.Beat{
-			ID: a.job.ID, Claim: a.job.Claim,
+			ID: a.job.ID, Claim: a.job.Token,
 			RowsDone: p.Rows, BytesDone: p.Bytes, RowsEstimated: p.Estimated,
 			BackendPIDs: p.BackendPIDs, SnapshotAt: p.SnapshotAt,
 		}
@@ -40,7 +40,7 @@ func (d *daemon) heartbeatOnce(ctx context.Context) error {
 	}
 
 	for _, a := range running {
-		switch verdicts[a.job.Claim] {
+		switch verdicts[a.job.Token] {
 		case jobs.Renewed:
 			a.lapse.Reset(time.Until(d.leaseDeadline(asked)))
 		case jobs.CancelRequested:

@@ -19,7 +19,7 @@ type outcome struct {
 }
 
 // conclude writes an outcome to the job's row, the metrics and the log.
-func (d *daemon) conclude(ctx context.Context, log *slog.Logger, job *jobs.Job, o outcome, began time.Time) {
+func (d *daemon) conclude(ctx context.Context, log *slog.Logger, job *jobs.Claim, o outcome, began time.Time) {
 	status, err := d.record(ctx, log, job, o)
 	code := errorCode(job, o.err)
 	if status == jobs.Done {
@@ -52,7 +52,7 @@ func (d *daemon) conclude(ctx context.Context, log *slog.Logger, job *jobs.Job, 
 
 // record repeats the outcome's transition until the database answers, so that a
 // short outage does not cost a finished export.
-func (d *daemon) record(ctx context.Context, log *slog.Logger, job *jobs.Job, o outcome) (jobs.Status, error) {
+func (d *daemon) record(ctx context.Context, log *slog.Logger, job *jobs.Claim, o outcome) (jobs.Status, error) {
 	for delay := 50 * time.Millisecond; ; delay = min(2*delay, time.Second) {
 		status, err := d.transition(ctx, job, o)
 		if err == nil && status == jobs.Lost && o.publishing {
@@ -68,7 +68,7 @@ func (d *daemon) record(ctx context.Context, log *slog.Logger, job *jobs.Job, o 
 	}
 }
 
-func (d *daemon) transition(ctx context.Context, job *jobs.Job, o outcome) (jobs.Status, error) {
+func (d *daemon) transition(ctx context.Context, job *jobs.Claim, o outcome) (jobs.Status, error) {
 	reason, handedBack := errors.AsType[handBackError](o.err)
 	switch {
 	case handedBack:
@@ -84,7 +84,7 @@ func (d *daemon) transition(ctx context.Context, job *jobs.Job, o outcome) (jobs
 
 // disown has the janitor look again at the keys of a lost claim, which this
 // worker may have written after they were swept.
-func (d *daemon) disown(ctx context.Context, log *slog.Logger, job *jobs.Job) {
+func (d *daemon) disown(ctx context.Context, log *slog.Logger, job *jobs.Claim) {
 	for _, key := range []string{job.FileKey, job.SegmentsKey} {
 		if err := d.db.NoteLooseFile(ctx, d.worker.StoreID, job, key); err != nil {
 			log.Warn("cannot note a file for removal", "key", key, "error", err)

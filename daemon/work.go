@@ -71,7 +71,7 @@ func (d *daemon) export(a *attempt) (o outcome) {
 	return o
 }
 
-func (d *daemon) fileOf(job *jobs.Job, result export.Result) (jobs.File, error) {
+func (d *daemon) fileOf(job *jobs.Claim, result export.Result) (jobs.File, error) {
 	warnings, err := json.Marshal(result.Warnings)
 	return jobs.File{
 		Location: d.store.Location(job.FileKey), SHA256: result.SHA256,
@@ -103,7 +103,7 @@ func (d *daemon) plan(ctx context.Context, id string) (export.Spec, error) {
 	return spec, nil
 }
 
-func (d *daemon) saveCheckpoint(ctx context.Context, job *jobs.Job, c export.Checkpoint) error {
+func (d *daemon) saveCheckpoint(ctx context.Context, job *jobs.Claim, c export.Checkpoint) error {
 	checkpoint, err := json.Marshal(c)
 	if err != nil {
 		return err

@@ -61,11 +61,11 @@ func (db *DB) Heartbeat(ctx context.Context, beats []Beat, lease time.Duration) 
 
 // SaveCheckpoint records where a later attempt may resume. It reports whether
 // the claim still held.
-func (db *DB) SaveCheckpoint(ctx context.Context, job *Job, checkpoint json.RawMessage) (bool, error) {
-	return Value[bool](ctx, db, "SELECT pgexport.save_checkpoint($1, $2, $3)", job.ID, job.Claim, checkpoint)
+func (db *DB) SaveCheckpoint(ctx context.Context, c *Claim, checkpoint json.RawMessage) (bool, error) {
+	return Value[bool](ctx, db, "SELECT pgexport.save_checkpoint($1, $2, $3)", c.ID, c.Token, checkpoint)
 }
 
-// File is what an attempt made, durable at Job.FileKey.
+// File is what an attempt made, durable at Claim.FileKey.
 type File struct {
 	Location    string
 	SHA256      string
@@ -76,16 +76,16 @@ type File struct {
 
 // Finish publishes the file, unless the job was cancelled meanwhile. After an
 // error it may have done so, and is safe to repeat.
-func (db *DB) Finish(ctx context.Context, job *Job, f File) (Status, error) {
+func (db *DB) Finish(ctx context.Context, c *Claim, f File) (Status, error) {
 	return Value[Status](ctx, db, "SELECT coalesce(pgexport.finish_job($1, $2, $3, $4, $5, $6, $7, $8, $9), '')",
-		job.ID, job.Claim, job.FileKey, f.Location, f.SHA256, f.Rows, f.Bytes, f.AsOf, f.Warnings)
+		c.ID, c.Token, c.FileKey, f.Location, f.SHA256, f.Rows, f.Bytes, f.AsOf, f.Warnings)
 }
 
 // Fail ends the attempt, which counts.
-func (db *DB) Fail(ctx context.Context, job *Job, code ErrorCode, message string) (Status, error) {
+func (db *DB) Fail(ctx context.Context, c *Claim, code ErrorCode, message string) (Status, error) {
 	// The message can quote a store's reply, which text may not be able to hold.
 	message = strings.ToValidUTF8(strings.ReplaceAll(message, "\x00", ""), "?")
-	return Value[Status](ctx, db, "SELECT coalesce(pgexport.fail_job($1, $2, $3, $4), '')", job.ID, job.Claim, code, message)
+	return Value[Status](ctx, db, "SELECT coalesce(pgexport.fail_job($1, $2, $3, $4), '')", c.ID, c.Token, code, message)
 }
 
 // Reason says why a job is handed back.
@@ -102,6 +102,6 @@ const (
 
 // Release hands the job back at no cost in attempts. One that was asked to
 // cancel ends instead.
-func (db *DB) Release(ctx context.Context, job *Job, reason Reason) (Status, error) {
-	return Value[Status](ctx, db, "SELECT coalesce(pgexport.release_job($1, $2, $3), '')", job.ID, job.Claim, reason)
+func (db *DB) Release(ctx context.Context, c *Claim, reason Reason) (Status, error) {
+	return Value[Status](ctx, db, "SELECT coalesce(pgexport.release_job($1, $2, $3), '')", c.ID, c.Token, reason)
 }

@@ -108,7 +108,7 @@ func TestTheWatchdogSparesAJobThatIsFinishing(t *testing.T) {
 	// Its lease ran out between the worker's check and its COMMIT.
 	q.lapse(job)
 	finishing := q.leaveOpen(q.dba, "UPDATE pgexport.export_jobs SET lease_expires_at = 'infinity'")
-	_, err := finishing.Exec(t.Context(), "SELECT pgexport.finish_job($1, $2, 'k', 'l', $3, 0, 0, now(), NULL)", id, job.Claim, file.SHA256)
+	_, err := finishing.Exec(t.Context(), "SELECT pgexport.finish_job($1, $2, 'k', 'l', $3, 0, 0, now(), NULL)", id, job.Token, file.SHA256)
 	must(t, err)
 
 	want(t, "reaped", q.reap(), 0)
@@ -135,7 +135,7 @@ func TestHeartbeatsAreHOT(t *testing.T) {
 	q.insertFor("a")
 	job := q.claim()
 
-	tx := q.leaveOpen(q.dba, "SELECT pgexport.heartbeat($1, '1 hour')", []jobs.Beat{{ID: job.ID, Claim: job.Claim, RowsDone: 5, BackendPIDs: []int32{1}}})
+	tx := q.leaveOpen(q.dba, "SELECT pgexport.heartbeat($1, '1 hour')", []jobs.Beat{{ID: job.ID, Claim: job.Token, RowsDone: 5, BackendPIDs: []int32{1}}})
 	var hot int
 	must(t, tx.QueryRow(t.Context(), "SELECT pg_stat_get_xact_tuples_hot_updated('pgexport.export_jobs'::regclass)").Scan(&hot))
 	want(t, "HOT updates", hot, 1)

@@ -6,19 +6,6 @@ import (
 	"time"
 )
 
-// Status is where a job stands.
-type Status string
-
-// The statuses that an attempt can leave its job in.
-const (
-	Queued    Status = "queued"
-	Done      Status = "done"
-	Failed    Status = "failed"
-	Cancelled Status = "cancelled"
-	// Lost is no status of a job: the claim had gone, and the call changed nothing.
-	Lost Status = ""
-)
-
 // Lane is a set of workers with limits of its own.
 type Lane string
 
@@ -29,10 +16,10 @@ const (
 	SmallLane   Lane = "small"
 )
 
-// Job is one attempt's hold on a row of export_jobs.
-type Job struct {
-	ID          string
-	Claim       string
+// Claim is one attempt's hold on a row of export_jobs.
+type Claim struct {
+	ID          string // of the job
+	Token       string `db:"claim"` // random, and named by every write to the running job
 	Report      string // empty for a query
 	Format      string
 	Attempt     int
@@ -54,8 +41,8 @@ type Worker struct {
 }
 
 // Claim starts an attempt at the lane's next job. It returns nil if none may start.
-func (db *DB) Claim(ctx context.Context, w Worker, lane Lane) (*Job, error) {
-	claimed, err := Call[Job](ctx, db, "SELECT * FROM pgexport.claim_job($1, $2, $3, $4, $5)",
+func (db *DB) Claim(ctx context.Context, w Worker, lane Lane) (*Claim, error) {
+	claimed, err := Call[Claim](ctx, db, "SELECT * FROM pgexport.claim_job($1, $2, $3, $4, $5)",
 		w.Name, w.StoreID, w.Lease, lane, w.OnlyJob)
 	if len(claimed) == 0 {
 		return nil, err

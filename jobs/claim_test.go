@@ -66,7 +66,7 @@ func TestLimitsAreExactUnderConcurrentClaims(t *testing.T) {
 	q.insertFor(strings.Repeat("a a a b ", 40))
 
 	for range 20 {
-		claimed := make(chan *jobs.Job, 8)
+		claimed := make(chan *jobs.Claim, 8)
 		var claimers sync.WaitGroup
 		for range cap(claimed) {
 			claimers.Go(func() {

@@ -14,11 +14,11 @@ func TestCancelEndsAJobHoweverItsAttemptEnds(t *testing.T) {
 	want(t, "second cancel", q.call("cancel", queued), false)
 	want(t, "unknown job", q.call("cancel", "00000000-0000-0000-0000-000000000000"), false)
 
-	for name, end := range map[string]func(*jobs.Job){
-		"finish":  func(job *jobs.Job) { q.finish(job) },
-		"fail":    func(job *jobs.Job) { q.fail(job, jobs.StorageFailed) },
-		"release": func(job *jobs.Job) { q.release(job, jobs.Cancel) },
-		"crash":   func(job *jobs.Job) { q.lapse(job); q.reap() },
+	for name, end := range map[string]func(*jobs.Claim){
+		"finish":  func(job *jobs.Claim) { q.finish(job) },
+		"fail":    func(job *jobs.Claim) { q.fail(job, jobs.StorageFailed) },
+		"release": func(job *jobs.Claim) { q.release(job, jobs.Cancel) },
+		"crash":   func(job *jobs.Claim) { q.lapse(job); q.reap() },
 	} {
 		id := q.insert(`{}`)
 		job := q.claim()

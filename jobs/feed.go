@@ -12,17 +12,17 @@ const MarkFailed ErrorCode = "mark_failed"
 
 // FinishMarked publishes the file within conn's transaction, which has marked its
 // rows. The caller commits only if the status is Done.
-func FinishMarked(ctx context.Context, conn *pgx.Conn, job *Job, f File) (Status, error) {
+func FinishMarked(ctx context.Context, conn *pgx.Conn, c *Claim, f File) (Status, error) {
 	var status Status
 	err := conn.QueryRow(ctx, "SELECT coalesce(pgexport.finish_job($1, $2, $3, $4, $5, $6, $7, $8, $9, marked => true), '')",
-		job.ID, job.Claim, job.FileKey, f.Location, f.SHA256, f.Rows, f.Bytes, f.AsOf, f.Warnings).Scan(&status)
+		c.ID, c.Token, c.FileKey, f.Location, f.SHA256, f.Rows, f.Bytes, f.AsOf, f.Warnings).Scan(&status)
 	return status, err
 }
 
 // Outcome returns Done if the job has this claim's file, and Lost if not.
-func (db *DB) Outcome(ctx context.Context, job *Job) (Status, error) {
+func (db *DB) Outcome(ctx context.Context, c *Claim) (Status, error) {
 	return Value[Status](ctx, db, "SELECT coalesce((SELECT status FROM pgexport.export_jobs WHERE id = $1 AND file_key = $2), '')",
-		job.ID, job.FileKey)
+		c.ID, c.FileKey)
 }
 
 // MarkTrial is a marking report, with the part of a plan that needs no job.

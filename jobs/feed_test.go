@@ -11,7 +11,7 @@ import (
 const markThings = "DELETE FROM things t USING pgexport_batch b WHERE t.id = b.id"
 
 // finishMarked finishes a job in a transaction that ends with COMMIT or ROLLBACK.
-func (q *queue) finishMarked(job *jobs.Job, end string) jobs.Status {
+func (q *queue) finishMarked(job *jobs.Claim, end string) jobs.Status {
 	q.t.Helper()
 	conn := q.dba.Conn(q.t)
 	_, err := conn.Exec(q.t.Context(), "BEGIN")

@@ -7,14 +7,24 @@ import (
 	"time"
 )
 
-// The statuses that only those who watch a job see.
+// Status is where a job stands.
+type Status string
+
+// The values of export_jobs.status.
 const (
-	Running Status = "running"
-	Expired Status = "expired"
+	Queued    Status = "queued"
+	Running   Status = "running"
+	Done      Status = "done"
+	Failed    Status = "failed"
+	Cancelled Status = "cancelled"
+	Expired   Status = "expired"
+
+	// Lost is no status of a job: the claim had gone, and the call changed nothing.
+	Lost Status = ""
 )
 
-// State is a job as those who watch it see it, with null as the zero value.
-type State struct {
+// Job is a row of export_jobs as those who watch it see it, with null as the zero value.
+type Job struct {
 	ID            string
 	Report        string // empty for a query
 	TenantID      string
@@ -34,7 +44,7 @@ type State struct {
 	StoreID, FileKey, FileLocation, FileSHA256 string
 }
 
-const stateColumns = `id, coalesce(report, '') AS report, coalesce(tenant_id, '') AS tenant_id, format, compression,
+const jobColumns = `id, coalesce(report, '') AS report, coalesce(tenant_id, '') AS tenant_id, format, compression,
 	status, CASE status WHEN 'queued' THEN coalesce(pgexport.waiting_for(id), '') ELSE '' END AS waiting_for,
 	rows_done, coalesce(rows_estimated, 0) AS rows_estimated, bytes_done, created_at,
 	coalesce(error_code, '') AS error_code, coalesce(error, '') AS error, warnings, coalesce(sequence, 0) AS sequence,
@@ -42,13 +52,13 @@ const stateColumns = `id, coalesce(report, '') AS report, coalesce(tenant_id, ''
 	coalesce(file_location, '') AS file_location, coalesce(file_sha256, '') AS file_sha256`
 
 // Ended reports whether the job is known to be over.
-func (s State) Ended() bool {
-	return slices.Contains([]Status{Done, Failed, Cancelled, Expired}, s.Status)
+func (j Job) Ended() bool {
+	return slices.Contains([]Status{Done, Failed, Cancelled, Expired}, j.Status)
 }
 
 // Find returns up to five jobs whose ids start with those hex digits.
-func (db *DB) Find(ctx context.Context, prefix string) ([]State, error) {
-	return Call[State](ctx, db, "SELECT "+stateColumns+` FROM pgexport.export_jobs
+func (db *DB) Find(ctx context.Context, prefix string) ([]Job, error) {
+	return Call[Job](ctx, db, "SELECT "+jobColumns+` FROM pgexport.export_jobs
 		WHERE id BETWEEN rpad(replace($1, '-', ''), 32, '0')::uuid AND rpad(replace($1, '-', ''), 32, 'f')::uuid
 		ORDER BY id LIMIT 5`, prefix)
 }

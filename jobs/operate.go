@@ -62,8 +62,8 @@ type Selection struct {
 }
 
 // List returns the newest jobs.
-func (db *DB) List(ctx context.Context, s Selection) ([]State, error) {
-	return Call[State](ctx, db, "SELECT "+stateColumns+` FROM (
+func (db *DB) List(ctx context.Context, s Selection) ([]Job, error) {
+	return Call[Job](ctx, db, "SELECT "+jobColumns+` FROM (
 			SELECT * FROM pgexport.export_jobs
 			WHERE ($1::text[] IS NULL OR status = ANY ($1)) AND ($2 = '' OR report = $2) AND ($3 = '' OR tenant_id = $3)
 			ORDER BY created_at DESC, queue_order DESC LIMIT $4) AS newest

@@ -109,14 +109,14 @@ func (q *queue) call(function, id string) bool {
 }
 
 // tryClaim returns nil if no job may start.
-func (q *queue) tryClaim(lane jobs.Lane) *jobs.Job {
+func (q *queue) tryClaim(lane jobs.Lane) *jobs.Claim {
 	q.t.Helper()
 	job, err := q.Claim(q.t.Context(), worker, lane)
 	must(q.t, err)
 	return job
 }
 
-func (q *queue) claim() *jobs.Job {
+func (q *queue) claim() *jobs.Claim {
 	q.t.Helper()
 	job := q.tryClaim(jobs.RegularLane)
 	if job == nil {
@@ -137,21 +137,21 @@ func (q *queue) claimAll(expression string) string {
 
 var file = jobs.File{Location: "file:///f", SHA256: strings.Repeat("0", 64), Rows: 7, Bytes: 70, AsOf: time.Now()}
 
-func (q *queue) finish(job *jobs.Job) jobs.Status {
+func (q *queue) finish(job *jobs.Claim) jobs.Status {
 	q.t.Helper()
 	status, err := q.Finish(q.t.Context(), job, file)
 	must(q.t, err)
 	return status
 }
 
-func (q *queue) fail(job *jobs.Job, code jobs.ErrorCode) jobs.Status {
+func (q *queue) fail(job *jobs.Claim, code jobs.ErrorCode) jobs.Status {
 	q.t.Helper()
 	status, err := q.Fail(q.t.Context(), job, code, "it broke \x00\xff")
 	must(q.t, err)
 	return status
 }
 
-func (q *queue) release(job *jobs.Job, reason jobs.Reason) jobs.Status {
+func (q *queue) release(job *jobs.Claim, reason jobs.Reason) jobs.Status {
 	q.t.Helper()
 	status, err := q.Release(q.t.Context(), job, reason)
 	must(q.t, err)
@@ -159,22 +159,22 @@ func (q *queue) release(job *jobs.Job, reason jobs.Reason) jobs.Status {
 }
 
 // beat sends one heartbeat for all the jobs, and returns their verdicts.
-func (q *queue) beat(running ...*jobs.Job) string {
+func (q *queue) beat(running ...*jobs.Claim) string {
 	q.t.Helper()
 	beats := make([]jobs.Beat, len(running))
 	for i, job := range running {
-		beats[i] = jobs.Beat{ID: job.ID, Claim: job.Claim, RowsDone: 1}
+		beats[i] = jobs.Beat{ID: job.ID, Claim: job.Token, RowsDone: 1}
 	}
 	verdicts, err := q.Heartbeat(q.t.Context(), beats, worker.Lease)
 	must(q.t, err)
 	got := make([]string, len(running))
 	for i, job := range running {
-		got[i] = string(verdicts[job.Claim])
+		got[i] = string(verdicts[job.Token])
 	}
 	return strings.Join(got, " ")
 }
 
-func (q *queue) lapse(job *jobs.Job) {
+func (q *queue) lapse(job *jobs.Claim) {
 	q.t.Helper()
 	q.dba.Exec(q.t, "UPDATE pgexport.export_jobs SET lease_expires_at = now() WHERE id = $1", job.ID)
 }

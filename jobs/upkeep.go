@@ -50,8 +50,8 @@ func (db *DB) FilesToSweep(ctx context.Context, storeID string, batch int) ([]Lo
 }
 
 // NoteLooseFile has the janitor look again at a key of a lost claim.
-func (db *DB) NoteLooseFile(ctx context.Context, storeID string, job *Job, key string) error {
-	return db.Exec(ctx, "SELECT pgexport.note_loose_file($1, $2, $3, $4)", storeID, job.ID, job.Claim, key)
+func (db *DB) NoteLooseFile(ctx context.Context, storeID string, c *Claim, key string) error {
+	return db.Exec(ctx, "SELECT pgexport.note_loose_file($1, $2, $3, $4)", storeID, c.ID, c.Token, key)
 }
 
 // ForgetLooseFile records that the file is gone.

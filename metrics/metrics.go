@@ -72,12 +72,12 @@ func New(registry prometheus.Registerer, version string, state func() State) *Me
 }
 
 // Started records the start of an attempt.
-func (m *Metrics) Started(job *jobs.Job) {
+func (m *Metrics) Started(job *jobs.Claim) {
 	m.queueWait.WithLabelValues(job.Report).Observe(job.Waited.Seconds())
 }
 
 // Published records the file of a job that is done.
-func (m *Metrics) Published(job *jobs.Job, file jobs.File, took time.Duration) {
+func (m *Metrics) Published(job *jobs.Claim, file jobs.File, took time.Duration) {
 	m.rows.WithLabelValues(job.Report).Add(float64(file.Rows))
 	m.bytes.WithLabelValues(job.Report).Add(float64(file.Bytes))
 	m.run.WithLabelValues(job.Report, job.Format).Observe(took.Seconds())

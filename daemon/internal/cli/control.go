@@ -27,7 +27,7 @@ Examples:
 }
 
 func (c *cancelCommand) Run(ctx context.Context) error {
-	return c.apply(ctx, "cancel", (*jobs.DB).Cancel, func(job jobs.State, changed bool) string {
+	return c.apply(ctx, "cancel", (*jobs.DB).Cancel, func(job jobs.Job, changed bool) string {
 		if changed {
 			return "is cancelled"
 		}
@@ -47,7 +47,7 @@ Examples:
 }
 
 func (c *retryCommand) Run(ctx context.Context) error {
-	return c.apply(ctx, "retry", (*jobs.DB).Retry, func(job jobs.State, changed bool) string {
+	return c.apply(ctx, "retry", (*jobs.DB).Retry, func(job jobs.Job, changed bool) string {
 		switch {
 		case changed:
 			return "is queued again"
@@ -63,7 +63,7 @@ func (c *retryCommand) Run(ctx context.Context) error {
 
 // apply acts on each job. It finds them all first, so that a wrong id changes nothing.
 func (f controlFlags) apply(ctx context.Context, name string,
-	act func(*jobs.DB, context.Context, string) (bool, error), word func(job jobs.State, changed bool) string,
+	act func(*jobs.DB, context.Context, string) (bool, error), word func(job jobs.Job, changed bool) string,
 ) error {
 	s, err := f.connect(ctx)
 	if err != nil {

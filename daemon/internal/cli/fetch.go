@@ -19,7 +19,7 @@ import (
 )
 
 // fetch saves a done job's file, which must match its row. files may be nil.
-func fetch(ctx context.Context, db *jobs.DB, files store.Store, job jobs.State, out *output) error {
+func fetch(ctx context.Context, db *jobs.DB, files store.Store, job jobs.Job, out *output) error {
 	content, err := openFile(ctx, db, files, job)
 	if err != nil {
 		return err
@@ -46,7 +46,7 @@ func fetch(ctx context.Context, db *jobs.DB, files store.Store, job jobs.State, 
 }
 
 // openFile goes by a link only if the file cannot be read where it is stored.
-func openFile(ctx context.Context, db *jobs.DB, files store.Store, job jobs.State) (io.ReadCloser, error) {
+func openFile(ctx context.Context, db *jobs.DB, files store.Store, job jobs.Job) (io.ReadCloser, error) {
 	if files != nil && files.ID() == job.StoreID {
 		return files.Open(ctx, job.FileKey)
 	}
@@ -98,7 +98,7 @@ func refusal(response *http.Response) string {
 type verifier struct {
 	ctx      context.Context
 	content  io.Reader
-	job      jobs.State
+	job      jobs.Job
 	hash     hash.Hash
 	size     int64
 	progress *bar

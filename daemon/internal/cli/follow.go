@@ -15,7 +15,7 @@ const outagePatience = time.Minute
 
 // follow shows a job's progress until it ends, and fails unless it is done.
 // It calls meanwhile each time that it finds the job unfinished.
-func follow(ctx context.Context, db *jobs.DB, id, label string, meanwhile func(context.Context) error) (jobs.State, error) {
+func follow(ctx context.Context, db *jobs.DB, id, label string, meanwhile func(context.Context) error) (jobs.Job, error) {
 	progress := startBar(label)
 	defer progress.close()
 
@@ -24,11 +24,11 @@ func follow(ctx context.Context, db *jobs.DB, id, label string, meanwhile func(c
 		found, err := db.Find(ctx, id)
 		switch {
 		case err != nil && (!jobs.Transient(err) || time.Since(answered) > outagePatience):
-			return jobs.State{}, fmt.Errorf("follow job %s: %w", id, err)
+			return jobs.Job{}, fmt.Errorf("follow job %s: %w", id, err)
 		case err != nil:
 			progress.show(0, 0, "waiting for the database")
 		case len(found) == 0:
-			return jobs.State{}, exitf(exitJob, "job %s was deleted", id)
+			return jobs.Job{}, exitf(exitJob, "job %s was deleted", id)
 		case found[0].Ended():
 			return found[0], outcome(found[0])
 		default:
@@ -45,7 +45,7 @@ func follow(ctx context.Context, db *jobs.DB, id, label string, meanwhile func(c
 		}
 		select {
 		case <-ctx.Done():
-			return jobs.State{}, context.Cause(ctx)
+			return jobs.Job{}, context.Cause(ctx)
 		case <-time.After(pause):
 		}
 	}
@@ -71,7 +71,7 @@ var remedies = map[jobs.ErrorCode]string{
 	jobs.StorageFailed:    "`pgexport check`, with the daemon's flags, tries its storage.",
 }
 
-func outcome(job jobs.State) error {
+func outcome(job jobs.Job) error {
 	switch job.Status {
 	case jobs.Done:
 		return nil

@@ -81,7 +81,7 @@ func (c *jobsCommand) list(ctx context.Context, s *session) error {
 	return printTable(table)
 }
 
-func statusText(job jobs.State) string {
+func statusText(job jobs.Job) string {
 	switch {
 	case job.WaitingFor != "":
 		return "queued: " + job.WaitingFor

@@ -123,7 +123,7 @@ func remarkKept(id string) {
 }
 
 // conclude tells the user what they have, and acknowledges it if they asked.
-func (c *runCommand) conclude(ctx context.Context, s *session, job jobs.State) error {
+func (c *runCommand) conclude(ctx context.Context, s *session, job jobs.Job) error {
 	var warnings format.Warnings
 	_ = json.Unmarshal(job.Warnings, &warnings) // most jobs have none
 	for _, column := range slices.Sorted(maps.Keys(warnings)) {

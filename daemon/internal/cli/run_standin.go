@@ -89,7 +89,7 @@ func (w *standIn) cover(ctx context.Context, id string) (err error) {
 }
 
 // holdsOnlyCopy reports whether the job's file goes with this process.
-func (w *standIn) holdsOnlyCopy(job jobs.State) bool {
+func (w *standIn) holdsOnlyCopy(job jobs.Job) bool {
 	return w.temporary != "" && store.IsTemporary(job.StoreID)
 }
 

@@ -50,24 +50,24 @@ const shortID = 8
 var idPrefix = regexp.MustCompile(fmt.Sprintf(`^[0-9a-f]{%d}(-?[0-9a-f]){0,%d}-?$`, shortID, 32-shortID))
 
 // job finds a job by its id, or the start of it.
-func (s *session) job(ctx context.Context, id string) (jobs.State, error) {
+func (s *session) job(ctx context.Context, id string) (jobs.Job, error) {
 	id = strings.ToLower(strings.TrimSpace(id))
 	if !idPrefix.MatchString(id) {
-		return jobs.State{}, exitf(exitUsage, "%q is not a job's id, or its first %d characters; `pgexport jobs` lists them", id, shortID)
+		return jobs.Job{}, exitf(exitUsage, "%q is not a job's id, or its first %d characters; `pgexport jobs` lists them", id, shortID)
 	}
 	found, err := s.Find(ctx, id)
 	switch {
 	case err != nil:
-		return jobs.State{}, err
+		return jobs.Job{}, err
 	case len(found) == 0:
-		return jobs.State{}, exitf(exitUsage, "there is no job %s; `pgexport jobs` lists them", id)
+		return jobs.Job{}, exitf(exitUsage, "there is no job %s; `pgexport jobs` lists them", id)
 	case len(found) > 1:
-		return jobs.State{}, exitf(exitUsage, "%s starts several ids; give one of %s", id, strings.Join(ids(found), ", "))
+		return jobs.Job{}, exitf(exitUsage, "%s starts several ids; give one of %s", id, strings.Join(ids(found), ", "))
 	}
 	return found[0], nil
 }
 
-func ids(states []jobs.State) []string {
+func ids(states []jobs.Job) []string {
 	ids := make([]string, len(states))
 	for i, job := range states {
 		ids[i] = job.ID
