@@ -11,110 +11,48 @@ package format
 import (
 	"context"
 	"fmt"
-	"io"
 
 	"github.com/jackc/pgx/v5"
+
+	"pgexport/jobs/format/csv"
+	"pgexport/jobs/format/jsonl"
+	"pgexport/jobs/format/parquet"
+	"pgexport/jobs/format/table"
+	"pgexport/jobs/format/xlsx"
 )
 
-// Options are a job's options, with every default filled in.
-type Options struct {
-	TimeZone  string `json:"time_zone"`
-	Profile   string `json:"profile"`
-	Delimiter string `json:"delimiter"`
-	Decimal   string `json:"decimal"`
-	Header    bool   `json:"header"`
-	SheetName string `json:"sheet_name"`
-}
-
-// Column is one column of the SELECT, as preparing it describes it.
-type Column struct {
-	Name      string // the key in JSONL and Parquet, and in Warnings
-	Header    string // the heading in CSV and XLSX
-	OID       uint32
-	Typmod    int32
-	Unescaped bool // CSV leaves its formulas alone
-}
-
-// Format is a file format, fitted to a list of columns. It is safe for concurrent use.
-type Format interface {
-	// Copy returns the COPY statement around rows, a SELECT that yields the columns
-	// by position and in the order to keep.
-	Copy(rows string) string
-
-	// Binary reports whether that COPY is binary. The caller strips its header and trailer.
-	Binary() bool
-
-	// Appendable reports whether a file is its header and then each row's bytes,
-	// whatever came before them.
-	Appendable() bool
-
-	// NewEncoder starts a file on w. For an appendable format, continued leaves out the header.
-	NewEncoder(w io.Writer, continued bool) (Encoder, error)
-}
-
-// Encoder writes one file.
-type Encoder interface {
-	// WriteRow takes one whole row as COPY sent it, and neither keeps nor changes it.
-	// The rows may come from many COPYs.
-	WriteRow(row []byte) error
-
-	// Close finishes the file, and leaves the writer open.
-	Close() error
-
-	// Warnings is complete after Close, and nil when there are none.
-	Warnings() Warnings
-}
-
-// Warnings counts the values that a format could not hold, by column and then by what became of them.
-type Warnings map[string]map[Warning]int64
-
-// Warning says what became of a value.
-type Warning string
-
-// The warnings, as a job's row spells them.
-const (
-	AsText    Warning = "written_as_text" // XLSX: a number or date that Excel would change
-	Truncated Warning = "truncated"       // XLSX: text longer than a cell
-	AsNull    Warning = "written_as_null" // Parquet: a value outside its column's type
-	Flattened Warning = "flattened"       // Parquet: an array that lost its dimensions or bounds
+// These are all that a caller needs of package table.
+type (
+	Column   = table.Column
+	Options  = table.Options
+	Format   = table.Format
+	Encoder  = table.Encoder
+	Warnings = table.Warnings
 )
-
-func (w *Warnings) add(column string, warning Warning) {
-	if *w == nil {
-		*w = Warnings{}
-	}
-	if (*w)[column] == nil {
-		(*w)[column] = map[Warning]int64{}
-	}
-	(*w)[column][warning]++
-}
 
 // LimitError means that the rows do not fit the format. Trying again will not help.
 type LimitError struct{ Reason string }
 
 func (e *LimitError) Error() string { return e.Reason }
 
-// bufferSize is how much an encoder gathers for one Write.
-const bufferSize = 64 << 10
-
 // New returns the named format: csv, jsonl, xlsx or parquet. It may read the catalog on conn.
 func New(ctx context.Context, conn *pgx.Conn, name string, columns []Column, o Options) (Format, error) {
 	if len(columns) == 0 {
 		return nil, &LimitError{"the query has no columns"}
 	}
-	typed, err := resolveTypes(ctx, conn, columns)
+	typed, err := table.Resolve(ctx, conn, columns)
 	if err != nil {
 		return nil, fmt.Errorf("read column types: %w", err)
 	}
 	switch name {
 	case "csv":
-		return newCSV(typed, o)
+		return csv.New(typed, o)
 	case "jsonl":
-		return newJSONL(typed), nil
+		return jsonl.New(typed), nil
 	case "xlsx":
-		return newXLSX(typed, o), nil
+		return xlsx.New(typed, o), nil
 	case "parquet":
-		return newParquet(typed), nil
+		return parquet.New(typed), nil
 	}
 	return nil, fmt.Errorf("unknown format %q", name)
 }

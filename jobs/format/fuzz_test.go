@@ -7,6 +7,10 @@ import (
 	"testing"
 
 	"pgexport/jobs/format/copybin"
+	"pgexport/jobs/format/jsonl"
+	"pgexport/jobs/format/parquet"
+	"pgexport/jobs/format/table"
+	"pgexport/jobs/format/xlsx"
 )
 
 // FuzzEncoders gives each binary format one field of any bytes, as any type or an array of it.
@@ -14,22 +18,22 @@ import (
 func FuzzEncoders(f *testing.F) {
 	numeric := []byte{0, 2, 0, 0, 0x40, 0, 0, 2, 0, 19, 0x23, 0x28}
 	array := append([]byte{0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0, 12}, numeric...)
-	for k := range kindArray {
-		f.Add(uint8(k), false, make([]byte, fixedSizes[k]))
+	for k := range table.Array {
+		f.Add(uint8(k), false, make([]byte, table.FixedSizes[k]))
 	}
-	f.Add(uint8(kindNumeric), false, numeric)
-	f.Add(uint8(kindNumeric), true, array)
-	f.Add(uint8(kindText), false, []byte("_x0041\xef\xbf"))
+	f.Add(uint8(table.Numeric), false, numeric)
+	f.Add(uint8(table.Numeric), true, array)
+	f.Add(uint8(table.Text), false, []byte("_x0041\xef\xbf"))
 
 	f.Fuzz(func(t *testing.T, k uint8, isArray bool, field []byte) {
 		const numeric38Scale2 = 38<<16 | 2 + 4
-		column := typedColumn{dataType: dataType{kind: kind(k) % kindArray, typmod: numeric38Scale2}}
-		if element := column.dataType; isArray {
-			column.dataType = dataType{kind: kindArray, element: &element}
+		column := table.Typed{Type: table.Type{Kind: table.Kind(k) % table.Array, Modifier: numeric38Scale2}}
+		if element := column.Type; isArray {
+			column.Type = table.Type{Kind: table.Array, Element: &element}
 		}
-		columns := []typedColumn{column}
+		columns := []table.Typed{column}
 		row := append(binary.BigEndian.AppendUint32([]byte{0, 1}, uint32(len(field))), field...)
-		for _, format := range []Format{newJSONL(columns), newXLSX(columns, Options{}), newParquet(columns)} {
+		for _, format := range []table.Format{jsonl.New(columns), xlsx.New(columns, table.Options{}), parquet.New(columns)} {
 			encoder, err := format.NewEncoder(io.Discard, false)
 			if err != nil {
 				t.Fatal(err)

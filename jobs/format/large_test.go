@@ -10,7 +10,7 @@ import (
 
 	"github.com/xuri/excelize/v2"
 
-	"pgexport/jobs/format"
+	"pgexport/jobs/format/table"
 )
 
 func TestLargeWorkbookHasEveryRowOnce(t *testing.T) {
@@ -54,7 +54,7 @@ func TestLargeCell(t *testing.T) {
 	} {
 		file, warnings := request{format: name, query: query}.run(t, conn)
 		equal(t, name+" holds the cell", holds(file), true)
-		equal(t, name+" cuts it", warnings["v"][format.Truncated] == 1, name == "xlsx")
+		equal(t, name+" cuts it", warnings["v"][table.Truncated] == 1, name == "xlsx")
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	parquetformat "github.com/parquet-go/parquet-go/format"
 
 	"pgexport/jobs/format"
+	"pgexport/jobs/format/table"
 )
 
 func TestParquetValuesWithNoExactForm(t *testing.T) {
@@ -15,20 +16,20 @@ func TestParquetValuesWithNoExactForm(t *testing.T) {
 	_, conn := newDB(t)
 	for _, c := range []struct {
 		value, want string
-		warning     format.Warning
+		warning     table.Warning
 	}{
-		{`'NaN'::numeric(12,2)`, null, format.AsNull},
-		{`'{1,NaN}'::numeric(3,1)[]`, `{"1.0",NULL}`, format.AsNull},
+		{`'NaN'::numeric(12,2)`, null, table.AsNull},
+		{`'{1,NaN}'::numeric(3,1)[]`, `{"1.0",NULL}`, table.AsNull},
 		{`'NaN'::numeric`, "NaN", ""},
 		{`'NaN'::float8`, "NaN", ""},
-		{`'infinity'::date`, null, format.AsNull},
+		{`'infinity'::date`, null, table.AsNull},
 		{`'5874897-12-31'::date`, "5874897-12-31", ""},
-		{`'-infinity'::timestamptz`, null, format.AsNull},
-		{`'294276-12-31'::timestamp`, null, format.AsNull},
-		{`'24:00'::time`, null, format.AsNull},
+		{`'-infinity'::timestamptz`, null, table.AsNull},
+		{`'294276-12-31'::timestamp`, null, table.AsNull},
+		{`'24:00'::time`, null, table.AsNull},
 		{`'-92233720368547758.08'::money`, "-92233720368547758.08", ""},
-		{`'{{1,2},{3,4}}'::int[]`, `{"1","2","3","4"}`, format.Flattened},
-		{`'[0:1]={1,2}'::int[]`, `{"1","2"}`, format.Flattened},
+		{`'{{1,2},{3,4}}'::int[]`, `{"1","2","3","4"}`, table.Flattened},
+		{`'[0:1]={1,2}'::int[]`, `{"1","2"}`, table.Flattened},
 		{`'2024-03-31 23:30+00'::timestamptz`, "2024-03-31 23:30:00+00", ""},
 	} {
 		file, warnings := request{

@@ -1,4 +1,4 @@
-package format
+package parquet
 
 import (
 	"io"
@@ -7,6 +7,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"pgexport/jobs/format/copybin"
+	"pgexport/jobs/format/table"
 )
 
 const (
@@ -29,7 +30,7 @@ type parquetEncoder struct {
 	elements   [][]byte
 	batch      *parquetBatch
 	groupBytes int
-	warnings   Warnings
+	warnings   table.Warnings
 
 	paging    sync.WaitGroup // guards file and the next two
 	previous  *parquetBatch
@@ -41,7 +42,7 @@ type parquetBatch struct {
 	arena  []byte            // the bytes that they refer to
 }
 
-func (f *parquetFormat) NewEncoder(w io.Writer, _ bool) (Encoder, error) {
+func (f *parquetFormat) NewEncoder(w io.Writer, _ bool) (table.Encoder, error) {
 	codec, err := newPageCodec()
 	if err != nil {
 		return nil, err
@@ -53,7 +54,7 @@ func (f *parquetFormat) NewEncoder(w io.Writer, _ bool) (Encoder, error) {
 		previous: &parquetBatch{values: make([][]parquet.Value, len(f.columns))},
 		file: parquet.NewGenericWriter[any](w, f.schema,
 			parquet.Compression(codec),
-			parquet.WriteBufferSize(bufferSize),
+			parquet.WriteBufferSize(table.BufferSize),
 			parquet.DataPageStatistics(false), // the page index has them
 			parquet.DataPageVersion(1),        // more readers support it
 			// Ids and times rise in small steps, so these leave zstd little to do.
@@ -105,7 +106,7 @@ func (e *parquetEncoder) add(column int, field []byte, repetition, definition in
 			return err
 		}
 		if !held {
-			e.warnings.add(e.columns[column].name, AsNull)
+			e.warnings.Add(e.columns[column].name, table.AsNull)
 		}
 	}
 	if !held {
@@ -122,7 +123,7 @@ func (e *parquetEncoder) addList(column int, array []byte) error {
 	}
 	e.elements = elements
 	if !plain {
-		e.warnings.add(e.columns[column].name, Flattened)
+		e.warnings.Add(e.columns[column].name, table.Flattened)
 	}
 	if len(elements) == 0 {
 		e.batch.values[column] = append(e.batch.values[column], parquet.NullValue().Level(0, levelValue, column))
@@ -172,4 +173,4 @@ func (e *parquetEncoder) Close() error {
 	return e.file.Close()
 }
 
-func (e *parquetEncoder) Warnings() Warnings { return e.warnings }
+func (e *parquetEncoder) Warnings() table.Warnings { return e.warnings }

@@ -1,4 +1,4 @@
-package format
+package table
 
 import (
 	"strconv"
@@ -7,9 +7,9 @@ import (
 
 const maxIdentifierBytes = 63
 
-// uniqueNames renames the second column called id to id_2, and so on,
+// UniqueNames renames the second column called id to id_2, and so on,
 // since readers of JSON and Parquet keep only one value for a name.
-func uniqueNames(columns []typedColumn) []string {
+func UniqueNames(columns []Typed) []string {
 	taken := make(map[string]bool, len(columns))
 	for _, c := range columns {
 		taken[c.Name] = true

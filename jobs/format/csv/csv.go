@@ -1,9 +1,12 @@
-package format
+// Package csv writes CSV, for spreadsheets or for programs.
+package csv
 
 import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"pgexport/jobs/format/table"
 )
 
 const byteOrderMark = "\ufeff"
@@ -13,13 +16,14 @@ type csvFormat struct {
 	delimiter string
 	preamble  string
 
-	spreadsheet bool       // the data profile uses none of the rest
-	cells       projection // each value as the file shows it
-	escapes     projection // then, over those, the defence against formulas
-	zoned       []int      // the columns whose UTC offset the encoder drops
+	spreadsheet bool             // the data profile uses none of the rest
+	cells       table.Projection // each value as the file shows it
+	escapes     table.Projection // then, over those, the defence against formulas
+	zoned       []int            // the columns whose UTC offset the encoder drops
 }
 
-func newCSV(columns []typedColumn, o Options) (Format, error) {
+// New fits the format to these columns.
+func New(columns []table.Typed, o table.Options) (table.Format, error) {
 	if !slices.Contains([]string{",", ";", "\t", "|"}, o.Delimiter) {
 		return nil, fmt.Errorf("unknown delimiter %q", o.Delimiter)
 	}
@@ -37,40 +41,40 @@ func newCSV(columns []typedColumn, o Options) (Format, error) {
 	return f, nil
 }
 
-func (f *csvFormat) fitSpreadsheets(columns []typedColumn, decimalComma bool) {
+func (f *csvFormat) fitSpreadsheets(columns []table.Typed, decimalComma bool) {
 	f.spreadsheet, f.preamble = true, byteOrderMark
 	for i, c := range columns {
-		f.cells = append(f.cells, spreadsheetCell(c, ref(i), decimalComma))
+		f.cells = append(f.cells, spreadsheetCell(c, table.Ref(i), decimalComma))
 		if needsEscape(c) {
-			f.escapes = append(f.escapes, escapeFormulaSQL(ref(i)))
+			f.escapes = append(f.escapes, escapeFormulaSQL(table.Ref(i)))
 		} else {
-			f.escapes = append(f.escapes, ref(i))
+			f.escapes = append(f.escapes, table.Ref(i))
 		}
-		if c.kind == kindTimestamptz {
+		if c.Kind == table.Timestamptz {
 			f.zoned = append(f.zoned, i)
 		}
 	}
 }
 
-func spreadsheetCell(c typedColumn, ref string, decimalComma bool) string {
-	if c.kind == kindMoney {
-		ref, c.kind = cast(ref, "numeric"), kindNumeric
+func spreadsheetCell(c table.Typed, ref string, decimalComma bool) string {
+	if c.Kind == table.Money {
+		ref, c.Kind = table.Cast(ref, "numeric"), table.Numeric
 	}
 	switch {
-	case decimalComma && (c.kind == kindNumeric || c.kind == kindFloat4 || c.kind == kindFloat8):
-		return "pg_catalog.replace(" + cast(ref, "text") + ", '.', ',')"
-	case c.kind == kindBool:
-		return cast(ref, "text")
-	case c.kind != kindText && needsEscape(c):
-		return printed(ref)
+	case decimalComma && (c.Kind == table.Numeric || c.Kind == table.Float4 || c.Kind == table.Float8):
+		return "pg_catalog.replace(" + table.Cast(ref, "text") + ", '.', ',')"
+	case c.Kind == table.Bool:
+		return table.Cast(ref, "text")
+	case c.Kind != table.Text && needsEscape(c):
+		return table.Printed(ref)
 	}
 	return ref
 }
 
 // needsEscape leaves out numbers, dates and booleans, and the types whose text cannot start like a formula.
-func needsEscape(c typedColumn) bool {
-	switch c.kind {
-	case kindOther, kindText, kindLabel, kindJSON, kindJSONB:
+func needsEscape(c table.Typed) bool {
+	switch c.Kind {
+	case table.Other, table.Text, table.Label, table.JSON, table.JSONB:
 		return !c.Unescaped
 	default:
 		return false
@@ -78,7 +82,7 @@ func needsEscape(c typedColumn) bool {
 }
 
 // csvHeader quotes as COPY does. COPY's own header would cut labels at 63 bytes, and escape none.
-func csvHeader(columns []typedColumn, delimiter string, spreadsheet bool) string {
+func csvHeader(columns []table.Typed, delimiter string, spreadsheet bool) string {
 	cells := make([]string, len(columns))
 	for i, c := range columns {
 		cell := c.Header
@@ -98,7 +102,7 @@ func csvHeader(columns []typedColumn, delimiter string, spreadsheet bool) string
 }
 
 func (f *csvFormat) Copy(rows string) string {
-	return copyStatement(f.escapes.over(f.cells.over(rows)), "FORMAT csv, DELIMITER '"+f.delimiter+"'")
+	return table.Copy(f.escapes.Over(f.cells.Over(rows)), "FORMAT csv, DELIMITER '"+f.delimiter+"'")
 }
 
 func (*csvFormat) Binary() bool     { return false }

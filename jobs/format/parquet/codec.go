@@ -1,4 +1,4 @@
-package format
+package parquet
 
 import (
 	"github.com/klauspost/compress/zstd"

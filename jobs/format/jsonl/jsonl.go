@@ -1,4 +1,5 @@
-package format
+// Package jsonl writes a JSON object on each line.
+package jsonl
 
 import (
 	"bufio"
@@ -10,27 +11,29 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"pgexport/jobs/format/copybin"
+	"pgexport/jobs/format/table"
 )
 
 // jsonlFormat has the server build each object. A binary COPY then sends it with no escaping to undo.
 type jsonlFormat struct {
-	values projection
+	values table.Projection
 	keys   string
 }
 
-func newJSONL(columns []typedColumn) Format {
-	keys := uniqueNames(columns)
+// New fits the format to these columns.
+func New(columns []table.Typed) table.Format {
+	keys := table.UniqueNames(columns)
 	for i, key := range keys {
 		keys[i] = pgx.Identifier{key}.Sanitize()
 	}
 	return &jsonlFormat{
 		keys: strings.Join(keys, ", "),
-		values: project(columns, func(c typedColumn, ref string) string {
-			switch c.kind {
-			case kindMoney:
-				return cast(ref, "numeric")
-			case kindOID:
-				return cast(ref, "int8")
+		values: table.Project(columns, func(c table.Typed, ref string) string {
+			switch c.Kind {
+			case table.Money:
+				return table.Cast(ref, "numeric")
+			case table.OID:
+				return table.Cast(ref, "int8")
 			default:
 				return ref
 			}
@@ -39,15 +42,15 @@ func newJSONL(columns []typedColumn) Format {
 }
 
 func (f *jsonlFormat) Copy(rows string) string {
-	objects := fmt.Sprintf("SELECT pg_catalog.row_to_json(r.*) FROM (%s\n) AS r (%s)", f.values.over(rows), f.keys)
-	return copyStatement(objects, "FORMAT binary")
+	objects := fmt.Sprintf("SELECT pg_catalog.row_to_json(r.*) FROM (%s\n) AS r (%s)", f.values.Over(rows), f.keys)
+	return table.Copy(objects, "FORMAT binary")
 }
 
 func (*jsonlFormat) Binary() bool     { return true }
 func (*jsonlFormat) Appendable() bool { return true }
 
-func (*jsonlFormat) NewEncoder(w io.Writer, _ bool) (Encoder, error) {
-	return &jsonlEncoder{w: bufio.NewWriterSize(w, bufferSize)}, nil
+func (*jsonlFormat) NewEncoder(w io.Writer, _ bool) (table.Encoder, error) {
+	return &jsonlEncoder{w: bufio.NewWriterSize(w, table.BufferSize)}, nil
 }
 
 type jsonlEncoder struct{ w *bufio.Writer }
@@ -66,5 +69,5 @@ func (e *jsonlEncoder) WriteRow(row []byte) error {
 	return e.w.WriteByte('\n')
 }
 
-func (e *jsonlEncoder) Close() error     { return e.w.Flush() }
-func (*jsonlEncoder) Warnings() Warnings { return nil }
+func (e *jsonlEncoder) Close() error           { return e.w.Flush() }
+func (*jsonlEncoder) Warnings() table.Warnings { return nil }

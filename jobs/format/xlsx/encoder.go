@@ -1,4 +1,4 @@
-package format
+package xlsx
 
 import (
 	"io"
@@ -8,30 +8,31 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"pgexport/jobs/format/copybin"
-	"pgexport/jobs/format/xlsx"
+	"pgexport/jobs/format/table"
 )
 
 type xlsxFormat struct {
-	columns   []typedColumn
-	values    projection
+	columns   []table.Typed
+	values    table.Projection
 	sheetName string
 }
 
-func newXLSX(columns []typedColumn, o Options) Format {
+// New fits the format to these columns.
+func New(columns []table.Typed, o table.Options) table.Format {
 	return &xlsxFormat{
 		columns:   columns,
 		sheetName: o.SheetName,
-		values: project(columns, func(c typedColumn, ref string) string {
-			switch c.kind {
-			case kindMoney:
-				return cast(ref, "numeric")
-			case kindTimestamptz:
+		values: table.Project(columns, func(c table.Typed, ref string) string {
+			switch c.Kind {
+			case table.Money:
+				return table.Cast(ref, "numeric")
+			case table.Timestamptz:
 				if o.TimeZone == "UTC" {
 					return ref // it is sent in UTC
 				}
-				return cast(ref, "timestamp")
-			case kindOther, kindBytea, kindArray:
-				return printed(ref)
+				return table.Cast(ref, "timestamp")
+			case table.Other, table.Bytea, table.Array:
+				return table.Printed(ref)
 			default:
 				return ref
 			}
@@ -40,32 +41,32 @@ func newXLSX(columns []typedColumn, o Options) Format {
 }
 
 func (f *xlsxFormat) Copy(rows string) string {
-	return copyStatement(f.values.over(rows), "FORMAT binary")
+	return table.Copy(f.values.Over(rows), "FORMAT binary")
 }
 
 func (*xlsxFormat) Binary() bool     { return true }
 func (*xlsxFormat) Appendable() bool { return false }
 
-func (f *xlsxFormat) NewEncoder(w io.Writer, _ bool) (Encoder, error) {
+func (f *xlsxFormat) NewEncoder(w io.Writer, _ bool) (table.Encoder, error) {
 	e := &xlsxEncoder{
 		columns: f.columns,
-		book:    xlsx.NewWriter(w, f.sheetName),
+		book:    NewWriter(w, f.sheetName),
 		fields:  make([][]byte, len(f.columns)),
 	}
 	for _, c := range f.columns {
 		if !e.book.Heading(c.Header) {
-			e.warnings.add(c.Name, Truncated)
+			e.warnings.Add(c.Name, table.Truncated)
 		}
 	}
 	return e, nil
 }
 
 type xlsxEncoder struct {
-	columns  []typedColumn
-	book     *xlsx.Writer
+	columns  []table.Typed
+	book     *Writer
 	fields   [][]byte
 	digits   []byte
-	warnings Warnings
+	warnings table.Warnings
 }
 
 func (e *xlsxEncoder) WriteRow(row []byte) error {
@@ -85,26 +86,26 @@ func (e *xlsxEncoder) WriteRow(row []byte) error {
 	return e.book.EndRow()
 }
 
-func (e *xlsxEncoder) writeCell(c *typedColumn, value []byte) error {
-	if !c.kind.wellFormed(value) {
+func (e *xlsxEncoder) writeCell(c *table.Typed, value []byte) error {
+	if !c.Kind.WellFormed(value) {
 		return copybin.ErrMalformed
 	}
-	switch c.kind {
-	case kindBool:
+	switch c.Kind {
+	case table.Bool:
 		e.book.Bool(value[0] != 0)
-	case kindInt2:
-		e.writeInteger(c, int64(int16At(value)))
-	case kindInt4:
-		e.writeInteger(c, int64(int32At(value)))
-	case kindOID:
-		e.writeInteger(c, int64(uint32(int32At(value))))
-	case kindInt8:
-		e.writeInteger(c, int64At(value))
-	case kindFloat4:
-		e.writeFloat(c, float64(math.Float32frombits(uint32(int32At(value)))), 32)
-	case kindFloat8:
-		e.writeFloat(c, math.Float64frombits(uint64(int64At(value))), 64)
-	case kindNumeric, kindMoney:
+	case table.Int2:
+		e.writeInteger(c, int64(table.Int16(value)))
+	case table.Int4:
+		e.writeInteger(c, int64(table.Int32(value)))
+	case table.OID:
+		e.writeInteger(c, int64(uint32(table.Int32(value))))
+	case table.Int8:
+		e.writeInteger(c, table.Int64(value))
+	case table.Float4:
+		e.writeFloat(c, float64(math.Float32frombits(uint32(table.Int32(value)))), 32)
+	case table.Float8:
+		e.writeFloat(c, math.Float64frombits(uint64(table.Int64(value))), 64)
+	case table.Numeric, table.Money:
 		n, err := copybin.ParseNumeric(value)
 		if err != nil {
 			return err
@@ -113,23 +114,23 @@ func (e *xlsxEncoder) writeCell(c *typedColumn, value []byte) error {
 		if !n.Finite() || !e.book.Decimal(e.digits) {
 			e.writeAsText(c, string(e.digits))
 		}
-	case kindDate:
-		date := copybin.Date(int32At(value))
+	case table.Date:
+		date := copybin.Date(table.Int32(value))
 		if days, ok := date.UnixDays(); !ok || !e.book.Date(int64(days)) {
 			e.writeAsText(c, date.String())
 		}
-	case kindTimestamp, kindTimestamptz:
-		timestamp := copybin.Timestamp(int64At(value))
+	case table.Timestamp, table.Timestamptz:
+		timestamp := copybin.Timestamp(table.Int64(value))
 		if micros, ok := timestamp.UnixMicros(); !ok || !e.book.DateTime(micros) {
 			e.writeAsText(c, timestamp.String())
 		}
-	case kindTime:
-		if !e.book.Time(int64At(value)) {
+	case table.Time:
+		if !e.book.Time(table.Int64(value)) {
 			e.writeAsText(c, "24:00:00")
 		}
-	case kindUUID:
+	case table.UUID:
 		e.writeText(c, []byte(pgtype.UUID{Bytes: [16]byte(value), Valid: true}.String()))
-	case kindJSONB:
+	case table.JSONB:
 		e.writeText(c, value[1:])
 	default:
 		e.writeText(c, value)
@@ -137,13 +138,13 @@ func (e *xlsxEncoder) writeCell(c *typedColumn, value []byte) error {
 	return nil
 }
 
-func (e *xlsxEncoder) writeInteger(c *typedColumn, n int64) {
+func (e *xlsxEncoder) writeInteger(c *table.Typed, n int64) {
 	if !e.book.Integer(n) {
 		e.writeAsText(c, strconv.FormatInt(n, 10))
 	}
 }
 
-func (e *xlsxEncoder) writeFloat(c *typedColumn, f float64, bitSize int) {
+func (e *xlsxEncoder) writeFloat(c *table.Typed, f float64, bitSize int) {
 	switch {
 	case e.book.Float(f, bitSize):
 	case math.IsInf(f, 1):
@@ -155,16 +156,16 @@ func (e *xlsxEncoder) writeFloat(c *typedColumn, f float64, bitSize int) {
 	}
 }
 
-func (e *xlsxEncoder) writeAsText(c *typedColumn, text string) {
-	e.warnings.add(c.Name, AsText)
+func (e *xlsxEncoder) writeAsText(c *table.Typed, text string) {
+	e.warnings.Add(c.Name, table.AsText)
 	e.writeText(c, []byte(text))
 }
 
-func (e *xlsxEncoder) writeText(c *typedColumn, text []byte) {
+func (e *xlsxEncoder) writeText(c *table.Typed, text []byte) {
 	if !e.book.Text(text) {
-		e.warnings.add(c.Name, Truncated)
+		e.warnings.Add(c.Name, table.Truncated)
 	}
 }
 
-func (e *xlsxEncoder) Close() error       { return e.book.Close() }
-func (e *xlsxEncoder) Warnings() Warnings { return e.warnings }
+func (e *xlsxEncoder) Close() error             { return e.book.Close() }
+func (e *xlsxEncoder) Warnings() table.Warnings { return e.warnings }

@@ -1,4 +1,4 @@
-package format
+package parquet
 
 import (
 	"encoding/binary"
@@ -8,6 +8,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"pgexport/jobs/format/copybin"
+	"pgexport/jobs/format/table"
 )
 
 // The most digits that a decimal of each size holds. Few readers go beyond the last.
@@ -21,38 +22,38 @@ const (
 type parquetColumn struct {
 	name             string
 	list             bool
-	kind             kind // of the values, as parquetValueSQL has them sent
-	precision, scale int  // of a numeric; a precision of 0 makes it a string
+	Kind             table.Kind // of the values, as parquetValueSQL has them sent
+	precision, scale int        // of a numeric; a precision of 0 makes it a string
 }
 
-func parquetValueSQL(c typedColumn, ref string) string {
+func parquetValueSQL(c table.Typed, ref string) string {
 	switch {
-	case c.kind == kindOther:
-		return printed(ref)
-	case c.kind == kindMoney:
-		return cast(ref, "numeric")
-	case c.kind != kindArray:
+	case c.Kind == table.Other:
+		return table.Printed(ref)
+	case c.Kind == table.Money:
+		return table.Cast(ref, "numeric")
+	case c.Kind != table.Array:
 		return ref
-	case c.element.oid == pgtype.InetOID: // its cast to text adds a mask that it does not print
-		return cast(cast(ref, "text"), "text[]")
-	case c.element.kind == kindOther, c.element.kind == kindArray:
-		return cast(ref, "text[]")
-	case c.element.kind == kindMoney:
-		return cast(ref, "numeric[]")
+	case c.Element.Base == pgtype.InetOID: // its cast to text adds a mask that it does not print
+		return table.Cast(table.Cast(ref, "text"), "text[]")
+	case c.Element.Kind == table.Other, c.Element.Kind == table.Array:
+		return table.Cast(ref, "text[]")
+	case c.Element.Kind == table.Money:
+		return table.Cast(ref, "numeric[]")
 	}
 	return ref
 }
 
-func newParquetColumn(c typedColumn) parquetColumn {
-	column, t := parquetColumn{name: c.Name}, c.dataType
-	if t.kind == kindArray {
-		column.list, t = true, *t.element
+func newParquetColumn(c table.Typed) parquetColumn {
+	column, t := parquetColumn{name: c.Name}, c.Type
+	if t.Kind == table.Array {
+		column.list, t = true, *t.Element
 	}
-	switch column.kind = t.kind; t.kind {
-	case kindMoney:
-		column.kind, column.precision, column.scale = kindNumeric, 19, t.moneyScale
-	case kindNumeric:
-		column.precision, column.scale = decimalFor(t.typmod)
+	switch column.Kind = t.Kind; t.Kind {
+	case table.Money:
+		column.Kind, column.precision, column.scale = table.Numeric, 19, t.MoneyScale
+	case table.Numeric:
+		column.precision, column.scale = decimalFor(t.Modifier)
 	default:
 	}
 	return column
@@ -83,32 +84,32 @@ func (c *parquetColumn) node() parquet.Node {
 }
 
 func (c *parquetColumn) leaf() parquet.Node {
-	switch c.kind {
-	case kindBool:
+	switch c.Kind {
+	case table.Bool:
 		return parquet.Leaf(parquet.BooleanType)
-	case kindInt2:
+	case table.Int2:
 		return parquet.Int(16)
-	case kindInt4:
+	case table.Int4:
 		return parquet.Int(32)
-	case kindInt8, kindOID:
+	case table.Int8, table.OID:
 		return parquet.Int(64)
-	case kindFloat4:
+	case table.Float4:
 		return parquet.Leaf(parquet.FloatType)
-	case kindFloat8:
+	case table.Float8:
 		return parquet.Leaf(parquet.DoubleType)
-	case kindNumeric:
+	case table.Numeric:
 		return c.decimalLeaf()
-	case kindDate:
+	case table.Date:
 		return parquet.Date()
-	case kindTime:
+	case table.Time:
 		return parquet.TimeAdjusted(parquet.Microsecond, false)
-	case kindTimestamp, kindTimestamptz:
-		return parquet.TimestampAdjusted(parquet.Microsecond, c.kind == kindTimestamptz)
-	case kindUUID:
+	case table.Timestamp, table.Timestamptz:
+		return parquet.TimestampAdjusted(parquet.Microsecond, c.Kind == table.Timestamptz)
+	case table.UUID:
 		return parquet.UUID()
-	case kindBytea:
+	case table.Bytea:
 		return withShortBounds(parquet.Leaf(parquet.ByteArrayType))
-	case kindJSON, kindJSONB:
+	case table.JSON, table.JSONB:
 		return withShortBounds(parquet.JSON())
 	default:
 		return withShortBounds(parquet.String())
@@ -130,46 +131,46 @@ func (c *parquetColumn) decimalLeaf() parquet.Node {
 // convert sets value from field, and reports false if the column's type cannot hold it.
 // The value refers to field, or to bytes that it appends to the arena.
 func (c *parquetColumn) convert(value *parquet.Value, field []byte, arena *[]byte) (bool, error) {
-	if !c.kind.wellFormed(field) {
+	if !c.Kind.WellFormed(field) {
 		return false, copybin.ErrMalformed
 	}
-	switch c.kind {
-	case kindBool:
+	switch c.Kind {
+	case table.Bool:
 		*value = parquet.BooleanValue(field[0] != 0)
-	case kindInt2:
-		*value = parquet.Int32Value(int32(int16At(field)))
-	case kindInt4:
-		*value = parquet.Int32Value(int32At(field))
-	case kindInt8:
-		*value = parquet.Int64Value(int64At(field))
-	case kindOID:
-		*value = parquet.Int64Value(int64(uint32(int32At(field))))
-	case kindFloat4:
-		*value = parquet.FloatValue(math.Float32frombits(uint32(int32At(field))))
-	case kindFloat8:
-		*value = parquet.DoubleValue(math.Float64frombits(uint64(int64At(field))))
-	case kindNumeric:
+	case table.Int2:
+		*value = parquet.Int32Value(int32(table.Int16(field)))
+	case table.Int4:
+		*value = parquet.Int32Value(table.Int32(field))
+	case table.Int8:
+		*value = parquet.Int64Value(table.Int64(field))
+	case table.OID:
+		*value = parquet.Int64Value(int64(uint32(table.Int32(field))))
+	case table.Float4:
+		*value = parquet.FloatValue(math.Float32frombits(uint32(table.Int32(field))))
+	case table.Float8:
+		*value = parquet.DoubleValue(math.Float64frombits(uint64(table.Int64(field))))
+	case table.Numeric:
 		return c.convertNumeric(value, field, arena)
-	case kindDate:
-		days, ok := copybin.Date(int32At(field)).UnixDays()
+	case table.Date:
+		days, ok := copybin.Date(table.Int32(field)).UnixDays()
 		if !ok {
 			return false, nil
 		}
 		*value = parquet.Int32Value(days)
-	case kindTime:
-		if int64At(field) >= copybin.MicrosPerDay {
+	case table.Time:
+		if table.Int64(field) >= copybin.MicrosPerDay {
 			return false, nil
 		}
-		*value = parquet.Int64Value(int64At(field))
-	case kindTimestamp, kindTimestamptz:
-		micros, ok := copybin.Timestamp(int64At(field)).UnixMicros()
+		*value = parquet.Int64Value(table.Int64(field))
+	case table.Timestamp, table.Timestamptz:
+		micros, ok := copybin.Timestamp(table.Int64(field)).UnixMicros()
 		if !ok {
 			return false, nil
 		}
 		*value = parquet.Int64Value(micros)
-	case kindUUID:
+	case table.UUID:
 		*value = parquet.FixedLenByteArrayValue(field)
-	case kindJSONB:
+	case table.JSONB:
 		*value = parquet.ByteArrayValue(field[1:])
 	default:
 		*value = parquet.ByteArrayValue(field)

@@ -1,4 +1,4 @@
-package format
+package table
 
 import (
 	"fmt"
@@ -7,25 +7,25 @@ import (
 	"strings"
 )
 
-// A projection is an SQL expression for each column, over the references that ref gives.
+// A Projection is an SQL expression for each column, over the references that Ref gives.
 // Going by position lets two columns have one name.
-type projection []string
+type Projection []string
 
-func ref(i int) string { return "c" + strconv.Itoa(i+1) }
+func Ref(i int) string { return "c" + strconv.Itoa(i+1) }
 
-func project(columns []typedColumn, expression func(c typedColumn, ref string) string) projection {
-	p := make(projection, len(columns))
+func Project(columns []Typed, expression func(c Typed, ref string) string) Projection {
+	p := make(Projection, len(columns))
 	for i, c := range columns {
-		p[i] = expression(c, ref(i))
+		p[i] = expression(c, Ref(i))
 	}
 	return p
 }
 
-// over returns a SELECT of p from rows, or rows itself if p changes nothing. Either may end in a comment.
-func (p projection) over(rows string) string {
+// Over returns a SELECT of p from rows, or rows itself if p changes nothing. Either may end in a comment.
+func (p Projection) Over(rows string) string {
 	refs := make([]string, len(p))
 	for i := range p {
-		refs[i] = ref(i)
+		refs[i] = Ref(i)
 	}
 	if slices.Equal(p, refs) {
 		return rows
@@ -36,14 +36,14 @@ func (p projection) over(rows string) string {
 		strings.Join(p, ", "), rows, strings.Join(refs, ", "))
 }
 
-func copyStatement(rows, options string) string {
+func Copy(rows, options string) string {
 	return "COPY (" + rows + "\n) TO STDOUT (" + options + ")"
 }
 
-// printed is the text that COPY would print for a value of any type. A cast to text is not:
+// Printed is the text that COPY would print for a value of any type. A cast to text is not:
 // it trims char(n), gives inet a netmask, and can be redefined. IS NOT NULL would look inside a composite.
-func printed(ref string) string {
+func Printed(ref string) string {
 	return "CASE WHEN " + ref + " IS DISTINCT FROM NULL THEN pg_catalog.concat(" + ref + ") END"
 }
 
-func cast(ref, builtinType string) string { return ref + "::pg_catalog." + builtinType }
+func Cast(ref, builtinType string) string { return ref + "::pg_catalog." + builtinType }

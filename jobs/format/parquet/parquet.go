@@ -1,17 +1,23 @@
-package format
+// Package parquet writes Apache Parquet files.
+package parquet
 
-import "github.com/parquet-go/parquet-go"
+import (
+	"github.com/parquet-go/parquet-go"
+
+	"pgexport/jobs/format/table"
+)
 
 type parquetFormat struct {
 	columns []parquetColumn
-	values  projection
+	values  table.Projection
 	schema  *parquet.Schema
 }
 
-func newParquet(columns []typedColumn) Format {
-	f := &parquetFormat{values: project(columns, parquetValueSQL)}
+// New fits the format to these columns.
+func New(columns []table.Typed) table.Format {
+	f := &parquetFormat{values: table.Project(columns, parquetValueSQL)}
 	var root orderedGroup
-	for i, key := range uniqueNames(columns) {
+	for i, key := range table.UniqueNames(columns) {
 		c := newParquetColumn(columns[i])
 		f.columns = append(f.columns, c)
 		root.fields = append(root.fields, parquet.Group{key: c.node()}.Fields()...)
@@ -29,7 +35,7 @@ type orderedGroup struct {
 func (g orderedGroup) Fields() []parquet.Field { return g.fields }
 
 func (f *parquetFormat) Copy(rows string) string {
-	return copyStatement(f.values.over(rows), "FORMAT binary")
+	return table.Copy(f.values.Over(rows), "FORMAT binary")
 }
 
 func (*parquetFormat) Binary() bool     { return true }

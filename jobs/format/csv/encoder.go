@@ -1,9 +1,11 @@
-package format
+package csv
 
 import (
 	"bufio"
 	"bytes"
 	"io"
+
+	"pgexport/jobs/format/table"
 )
 
 // csvEncoder passes on COPY's records. For spreadsheets it changes their line ending and
@@ -13,8 +15,8 @@ type csvEncoder struct {
 	w      *bufio.Writer // keeps its first error, so only a row's last write is checked
 }
 
-func (f *csvFormat) NewEncoder(w io.Writer, continued bool) (Encoder, error) {
-	e := &csvEncoder{format: f, w: bufio.NewWriterSize(w, bufferSize)}
+func (f *csvFormat) NewEncoder(w io.Writer, continued bool) (table.Encoder, error) {
+	e := &csvEncoder{format: f, w: bufio.NewWriterSize(w, table.BufferSize)}
 	if continued {
 		return e, nil
 	}
@@ -65,5 +67,5 @@ func offsetBounds(timestamp []byte) (from, to int) {
 	return 0, 0
 }
 
-func (e *csvEncoder) Close() error     { return e.w.Flush() }
-func (*csvEncoder) Warnings() Warnings { return nil }
+func (e *csvEncoder) Close() error           { return e.w.Flush() }
+func (*csvEncoder) Warnings() table.Warnings { return nil }

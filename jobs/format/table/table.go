@@ -1,0 +1,82 @@
+// Package table holds what every format shares: a table's columns with their types, a job's
+// options, and the interfaces that a format implements.
+package table
+
+import "io"
+
+// Options are a job's options, with every default filled in.
+type Options struct {
+	TimeZone  string `json:"time_zone"`
+	Profile   string `json:"profile"`
+	Delimiter string `json:"delimiter"`
+	Decimal   string `json:"decimal"`
+	Header    bool   `json:"header"`
+	SheetName string `json:"sheet_name"`
+}
+
+// Column is one column of the SELECT, as preparing it describes it.
+type Column struct {
+	Name      string // the key in JSONL and Parquet, and in Warnings
+	Header    string // the heading in CSV and XLSX
+	OID       uint32
+	Typmod    int32
+	Unescaped bool // CSV leaves its formulas alone
+}
+
+// Format is a file format, fitted to a list of columns. It is safe for concurrent use.
+type Format interface {
+	// Copy returns the COPY statement around rows, a SELECT that yields the columns
+	// by position and in the order to keep.
+	Copy(rows string) string
+
+	// Binary reports whether that COPY is binary. The caller strips its header and trailer.
+	Binary() bool
+
+	// Appendable reports whether a file is its header and then each row's bytes,
+	// whatever came before them.
+	Appendable() bool
+
+	// NewEncoder starts a file on w. For an appendable format, continued leaves out the header.
+	NewEncoder(w io.Writer, continued bool) (Encoder, error)
+}
+
+// Encoder writes one file.
+type Encoder interface {
+	// WriteRow takes one whole row as COPY sent it, and neither keeps nor changes it.
+	// The rows may come from many COPYs.
+	WriteRow(row []byte) error
+
+	// Close finishes the file, and leaves the writer open.
+	Close() error
+
+	// Warnings is complete after Close, and nil when there are none.
+	Warnings() Warnings
+}
+
+// Warnings counts the values that a format could not hold, by column and then by what became of them.
+type Warnings map[string]map[Warning]int64
+
+// Warning says what became of a value.
+type Warning string
+
+// The warnings, as a job's row spells them.
+const (
+	AsText    Warning = "written_as_text" // XLSX: a number or date that Excel would change
+	Truncated Warning = "truncated"       // XLSX: text longer than a cell
+	AsNull    Warning = "written_as_null" // Parquet: a value outside its column's type
+	Flattened Warning = "flattened"       // Parquet: an array that lost its dimensions or bounds
+)
+
+// Add counts one value.
+func (w *Warnings) Add(column string, warning Warning) {
+	if *w == nil {
+		*w = Warnings{}
+	}
+	if (*w)[column] == nil {
+		(*w)[column] = map[Warning]int64{}
+	}
+	(*w)[column][warning]++
+}
+
+// BufferSize is how much an encoder gathers for one Write.
+const BufferSize = 64 << 10
