@@ -1,6 +1,4 @@
 // Package compress writes gzip, zstd and zip streams in bounded memory.
-//
-// It is not a public interface.
 package compress
 
 import (

@@ -27,9 +27,6 @@ const (
 	maxBlocks = 8
 )
 
-// cores is read at start, before the daemon takes more threads than it has cores.
-var cores = runtime.GOMAXPROCS(0)
-
 // lastBlock is an empty stored block with the final bit set.
 var lastBlock = []byte{1, 0, 0, 0xff, 0xff}
 
@@ -53,7 +50,7 @@ type block struct {
 }
 
 func newDeflater(w io.Writer, level Level) *deflater {
-	return &deflater{w: w, level: level, ring: make([]block, min(cores+2, maxBlocks))}
+	return &deflater{w: w, level: level, ring: make([]block, min(runtime.NumCPU()+2, maxBlocks))}
 }
 
 func (d *deflater) Write(p []byte) (int, error) {

@@ -4,8 +4,6 @@
 // The statements expect these settings: DateStyle ISO, IntervalStyle postgres,
 // extra_float_digits 1, bytea_output hex, client_encoding UTF8,
 // standard_conforming_strings on, and TimeZone as in Options. They work under any search_path.
-//
-// It is not a public interface.
 package format
 
 import (
@@ -35,8 +33,37 @@ type LimitError struct{ Reason string }
 
 func (e *LimitError) Error() string { return e.Reason }
 
-// New returns the named format: csv, jsonl, xlsx or parquet. It may read the catalog on conn.
+// Kind is one of the formats. The SQL function pgexport.formats has the same list.
+type Kind struct {
+	Name, ContentType string
+	Compressed        bool // already, so that it takes no compression
+	fit               func([]table.Typed, Options) (Format, error)
+}
+
+// Kinds lists the formats.
+var Kinds = []Kind{
+	{"csv", "text/csv; charset=utf-8", false, csv.New},
+	{"xlsx", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", true, xlsx.New},
+	{"jsonl", "application/x-ndjson", false, jsonl.New},
+	{"parquet", "application/vnd.apache.parquet", true, parquet.New},
+}
+
+// Named finds a format by its name, which is also its files' extension.
+func Named(name string) (Kind, bool) {
+	for _, k := range Kinds {
+		if k.Name == name {
+			return k, true
+		}
+	}
+	return Kind{}, false
+}
+
+// New returns the named format, fitted to columns. It may read the catalog on conn.
 func New(ctx context.Context, conn *pgx.Conn, name string, columns []Column, o Options) (Format, error) {
+	kind, known := Named(name)
+	if !known {
+		return nil, fmt.Errorf("unknown format %q", name)
+	}
 	if len(columns) == 0 {
 		return nil, &LimitError{"the query has no columns"}
 	}
@@ -44,15 +71,5 @@ func New(ctx context.Context, conn *pgx.Conn, name string, columns []Column, o O
 	if err != nil {
 		return nil, fmt.Errorf("read column types: %w", err)
 	}
-	switch name {
-	case "csv":
-		return csv.New(typed, o)
-	case "jsonl":
-		return jsonl.New(typed), nil
-	case "xlsx":
-		return xlsx.New(typed, o), nil
-	case "parquet":
-		return parquet.New(typed), nil
-	}
-	return nil, fmt.Errorf("unknown format %q", name)
+	return kind.fit(typed, o)
 }

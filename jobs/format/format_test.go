@@ -182,3 +182,15 @@ func TestJSONL(t *testing.T) {
 		`"exact":0.1234567890123456789,"nan":"NaN","at":"2024-04-01T01:30:00+02:00"}` + "\n"
 	equal(t, "lines", slices.Collect(strings.Lines(string(file))), []string{line, line})
 }
+
+func TestSQLListsTheSameFormats(t *testing.T) {
+	t.Parallel()
+	db := pgtest.New(t)
+	var want []string
+	for _, kind := range format.Kinds {
+		want = append(want, fmt.Sprint(kind.Name, " ", kind.Compressed))
+		// The table's own constraint must allow it too.
+		db.Exec(t, "INSERT INTO pgexport.export_jobs (query, format) VALUES ('SELECT 1', $1)", kind.Name)
+	}
+	equal(t, "formats", pgtest.Value[[]string](t, db, "SELECT array_agg(name || ' ' || compressed) FROM pgexport.formats()"), want)
+}

@@ -7,10 +7,7 @@ import (
 	"testing"
 
 	"pgexport/jobs/format/copybin"
-	"pgexport/jobs/format/jsonl"
-	"pgexport/jobs/format/parquet"
 	"pgexport/jobs/format/table"
-	"pgexport/jobs/format/xlsx"
 )
 
 // FuzzEncoders gives each binary format one field of any bytes, as any type or an array of it.
@@ -33,7 +30,11 @@ func FuzzEncoders(f *testing.F) {
 		}
 		columns := []table.Typed{column}
 		row := append(binary.BigEndian.AppendUint32([]byte{0, 1}, uint32(len(field))), field...)
-		for _, format := range []table.Format{jsonl.New(columns), xlsx.New(columns, table.Options{}), parquet.New(columns)} {
+		for _, kind := range Kinds[1:] { // CSV is not binary
+			format, err := kind.fit(columns, Options{})
+			if err != nil {
+				t.Fatal(err)
+			}
 			encoder, err := format.NewEncoder(io.Discard, false)
 			if err != nil {
 				t.Fatal(err)

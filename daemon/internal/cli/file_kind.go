@@ -4,23 +4,23 @@ import (
 	"cmp"
 	"path/filepath"
 	"strings"
+
+	"pgexport/jobs/format"
 )
 
 // fileKind is what a file's name and the flags say of its content. A field that
 // neither decides is empty.
 type fileKind struct{ format, compression, delimiter string }
 
-var (
-	formatExtensions = map[string]fileKind{
-		".csv":     {format: "csv"},
-		".tsv":     {format: "csv", delimiter: "tab"},
-		".xlsx":    {format: "xlsx"},
-		".jsonl":   {format: "jsonl"},
-		".ndjson":  {format: "jsonl"},
-		".parquet": {format: "parquet"},
+var compressionExtensions = map[string]string{".gz": "gzip", ".zst": "zstd", ".zip": "zip"}
+
+func kindOfExtension(extension string) (fileKind, bool) {
+	if extension == ".tsv" {
+		return fileKind{format: "csv", delimiter: "tab"}, true
 	}
-	compressionExtensions = map[string]string{".gz": "gzip", ".zst": "zstd", ".zip": "zip"}
-)
+	kind, known := format.Named(strings.TrimPrefix(strings.Replace(extension, ".ndjson", ".jsonl", 1), "."))
+	return fileKind{format: kind.Name}, known
+}
 
 // fileKindOf refuses flags that would make the name lie.
 func fileKindOf(path, format, compression string) (fileKind, error) {
@@ -32,7 +32,7 @@ func fileKindOf(path, format, compression string) (fileKind, error) {
 		name = strings.TrimSuffix(name, filepath.Ext(name))
 	}
 	extension := filepath.Ext(name)
-	kind, known := formatExtensions[extension]
+	kind, known := kindOfExtension(extension)
 	if kind.compression = packed; known && packed == "" {
 		kind.compression = "none"
 	}

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"path"
 	"strings"
+
+	"pgexport/jobs/format"
 )
 
 // keepPrivate sets the headers that keep a token, and the rows behind it, out
@@ -55,15 +57,10 @@ func contentDisposition(name string) string {
 
 // contentType does not ask package mime, whose answers depend on the machine.
 func contentType(name string) string {
+	if kind, known := format.Named(strings.TrimPrefix(path.Ext(name), ".")); known {
+		return kind.ContentType
+	}
 	switch path.Ext(name) {
-	case ".csv":
-		return "text/csv; charset=utf-8"
-	case ".jsonl":
-		return "application/x-ndjson"
-	case ".xlsx":
-		return "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
-	case ".parquet":
-		return "application/vnd.apache.parquet"
 	case ".gz":
 		return "application/gzip"
 	case ".zst":

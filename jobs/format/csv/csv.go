@@ -11,8 +11,8 @@ import (
 
 const byteOrderMark = "\ufeff"
 
-// csvFormat leaves quoting and delimiting to COPY.
-type csvFormat struct {
+// format leaves quoting and delimiting to COPY.
+type format struct {
 	delimiter string
 	preamble  string
 
@@ -27,7 +27,7 @@ func New(columns []table.Typed, o table.Options) (table.Format, error) {
 	if !slices.Contains([]string{",", ";", "\t", "|"}, o.Delimiter) {
 		return nil, fmt.Errorf("unknown delimiter %q", o.Delimiter)
 	}
-	f := &csvFormat{delimiter: o.Delimiter}
+	f := &format{delimiter: o.Delimiter}
 	switch o.Profile {
 	case "data":
 	case "spreadsheet":
@@ -41,7 +41,7 @@ func New(columns []table.Typed, o table.Options) (table.Format, error) {
 	return f, nil
 }
 
-func (f *csvFormat) fitSpreadsheets(columns []table.Typed, decimalComma bool) {
+func (f *format) fitSpreadsheets(columns []table.Typed, decimalComma bool) {
 	f.spreadsheet, f.preamble = true, byteOrderMark
 	for i, c := range columns {
 		f.cells = append(f.cells, spreadsheetCell(c, table.Ref(i), decimalComma))
@@ -101,9 +101,9 @@ func csvHeader(columns []table.Typed, delimiter string, spreadsheet bool) string
 	return strings.Join(cells, delimiter) + "\n"
 }
 
-func (f *csvFormat) Copy(rows string) string {
+func (f *format) Copy(rows string) string {
 	return table.Copy(f.escapes.Over(f.cells.Over(rows)), "FORMAT csv, DELIMITER '"+f.delimiter+"'")
 }
 
-func (*csvFormat) Binary() bool     { return false }
-func (*csvFormat) Appendable() bool { return true }
+func (*format) Binary() bool     { return false }
+func (*format) Appendable() bool { return true }

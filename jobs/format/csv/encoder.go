@@ -8,15 +8,15 @@ import (
 	"pgexport/jobs/format/table"
 )
 
-// csvEncoder passes on COPY's records. For spreadsheets it changes their line ending and
+// encoder passes on COPY's records. For spreadsheets it changes their line ending and
 // drops UTC offsets, which costs the server several times as much as it does here.
-type csvEncoder struct {
-	format *csvFormat
+type encoder struct {
+	format *format
 	w      *bufio.Writer // keeps its first error, so only a row's last write is checked
 }
 
-func (f *csvFormat) NewEncoder(w io.Writer, continued bool) (table.Encoder, error) {
-	e := &csvEncoder{format: f, w: bufio.NewWriterSize(w, table.BufferSize)}
+func (f *format) NewEncoder(w io.Writer, continued bool) (table.Encoder, error) {
+	e := &encoder{format: f, w: bufio.NewWriterSize(w, table.BufferSize)}
 	if continued {
 		return e, nil
 	}
@@ -24,7 +24,7 @@ func (f *csvFormat) NewEncoder(w io.Writer, continued bool) (table.Encoder, erro
 	return e, err
 }
 
-func (e *csvEncoder) WriteRow(row []byte) error {
+func (e *encoder) WriteRow(row []byte) error {
 	if !e.format.spreadsheet {
 		_, err := e.w.Write(row)
 		return err
@@ -67,5 +67,5 @@ func offsetBounds(timestamp []byte) (from, to int) {
 	return 0, 0
 }
 
-func (e *csvEncoder) Close() error           { return e.w.Flush() }
-func (*csvEncoder) Warnings() table.Warnings { return nil }
+func (e *encoder) Close() error           { return e.w.Flush() }
+func (*encoder) Warnings() table.Warnings { return nil }

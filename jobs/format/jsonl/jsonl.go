@@ -14,19 +14,19 @@ import (
 	"pgexport/jobs/format/table"
 )
 
-// jsonlFormat has the server build each object. A binary COPY then sends it with no escaping to undo.
-type jsonlFormat struct {
+// format has the server build each object. A binary COPY then sends it with no escaping to undo.
+type format struct {
 	values table.Projection
 	keys   string
 }
 
 // New fits the format to these columns.
-func New(columns []table.Typed) table.Format {
+func New(columns []table.Typed, _ table.Options) (table.Format, error) {
 	keys := table.UniqueNames(columns)
 	for i, key := range keys {
 		keys[i] = pgx.Identifier{key}.Sanitize()
 	}
-	return &jsonlFormat{
+	return &format{
 		keys: strings.Join(keys, ", "),
 		values: table.Project(columns, func(c table.Typed, ref string) string {
 			switch c.Kind {
@@ -34,28 +34,27 @@ func New(columns []table.Typed) table.Format {
 				return table.Cast(ref, "numeric")
 			case table.OID:
 				return table.Cast(ref, "int8")
-			default:
-				return ref
 			}
+			return ref
 		}),
-	}
+	}, nil
 }
 
-func (f *jsonlFormat) Copy(rows string) string {
+func (f *format) Copy(rows string) string {
 	objects := fmt.Sprintf("SELECT pg_catalog.row_to_json(r.*) FROM (%s\n) AS r (%s)", f.values.Over(rows), f.keys)
 	return table.Copy(objects, "FORMAT binary")
 }
 
-func (*jsonlFormat) Binary() bool     { return true }
-func (*jsonlFormat) Appendable() bool { return true }
+func (*format) Binary() bool     { return true }
+func (*format) Appendable() bool { return true }
 
-func (*jsonlFormat) NewEncoder(w io.Writer, _ bool) (table.Encoder, error) {
-	return &jsonlEncoder{w: bufio.NewWriterSize(w, table.BufferSize)}, nil
+func (*format) NewEncoder(w io.Writer, _ bool) (table.Encoder, error) {
+	return &encoder{w: bufio.NewWriterSize(w, table.BufferSize)}, nil
 }
 
-type jsonlEncoder struct{ w *bufio.Writer }
+type encoder struct{ w *bufio.Writer }
 
-func (e *jsonlEncoder) WriteRow(row []byte) error {
+func (e *encoder) WriteRow(row []byte) error {
 	var fields [1][]byte
 	if err := copybin.SplitRow(row, fields[:]); err != nil {
 		return err
@@ -69,5 +68,5 @@ func (e *jsonlEncoder) WriteRow(row []byte) error {
 	return e.w.WriteByte('\n')
 }
 
-func (e *jsonlEncoder) Close() error           { return e.w.Flush() }
-func (*jsonlEncoder) Warnings() table.Warnings { return nil }
+func (e *encoder) Close() error           { return e.w.Flush() }
+func (*encoder) Warnings() table.Warnings { return nil }

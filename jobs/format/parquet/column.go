@@ -22,11 +22,11 @@ const (
 type parquetColumn struct {
 	name             string
 	list             bool
-	Kind             table.Kind // of the values, as parquetValueSQL has them sent
+	Kind             table.Kind // of the values, as valueSQL has them sent
 	precision, scale int        // of a numeric; a precision of 0 makes it a string
 }
 
-func parquetValueSQL(c table.Typed, ref string) string {
+func valueSQL(c table.Typed, ref string) string {
 	switch {
 	case c.Kind == table.Other:
 		return table.Printed(ref)
@@ -54,7 +54,6 @@ func newParquetColumn(c table.Typed) parquetColumn {
 		column.Kind, column.precision, column.scale = table.Numeric, 19, t.MoneyScale
 	case table.Numeric:
 		column.precision, column.scale = decimalFor(t.Modifier)
-	default:
 	}
 	return column
 }

@@ -1,14 +1,44 @@
+// Package parquet writes Apache Parquet files.
 package parquet
 
 import (
 	"io"
 	"sync"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/parquet-go/parquet-go"
+	parquetzstd "github.com/parquet-go/parquet-go/compress/zstd"
 
 	"pgexport/jobs/format/copybin"
 	"pgexport/jobs/format/table"
 )
+
+type format struct {
+	table.Whole
+	columns []parquetColumn
+	schema  *parquet.Schema
+}
+
+// New fits the format to these columns.
+func New(columns []table.Typed, _ table.Options) (table.Format, error) {
+	f := &format{Whole: table.Whole{Values: table.Project(columns, valueSQL)}}
+	var root orderedGroup
+	for i, key := range table.UniqueNames(columns) {
+		c := newParquetColumn(columns[i])
+		f.columns = append(f.columns, c)
+		root.fields = append(root.fields, parquet.Group{key: c.node()}.Fields()...)
+	}
+	f.schema = parquet.NewSchema("export", root)
+	return f, nil
+}
+
+// orderedGroup keeps its fields in order, where a parquet.Group sorts them by name.
+type orderedGroup struct {
+	parquet.Group
+	fields []parquet.Field
+}
+
+func (g orderedGroup) Fields() []parquet.Field { return g.fields }
 
 const (
 	// These two count the bytes that COPY sent.
@@ -22,36 +52,36 @@ const (
 	levelElement = 3
 )
 
-// parquetEncoder fills one batch while the one before it is compressed into pages.
-type parquetEncoder struct {
+// encoder fills one batch while the one before it is compressed into pages.
+type encoder struct {
 	columns    []parquetColumn
 	file       *parquet.GenericWriter[any]
 	fields     [][]byte
 	elements   [][]byte
-	batch      *parquetBatch
+	batch      *batch
 	groupBytes int
 	warnings   table.Warnings
 
 	paging    sync.WaitGroup // guards file and the next two
-	previous  *parquetBatch
+	previous  *batch
 	pagingErr error
 }
 
-type parquetBatch struct {
+type batch struct {
 	values [][]parquet.Value // by column
 	arena  []byte            // the bytes that they refer to
 }
 
-func (f *parquetFormat) NewEncoder(w io.Writer, _ bool) (table.Encoder, error) {
+func (f *format) NewEncoder(w io.Writer, _ bool) (table.Encoder, error) {
 	codec, err := newPageCodec()
 	if err != nil {
 		return nil, err
 	}
-	return &parquetEncoder{
+	return &encoder{
 		columns:  f.columns,
 		fields:   make([][]byte, len(f.columns)),
-		batch:    &parquetBatch{values: make([][]parquet.Value, len(f.columns))},
-		previous: &parquetBatch{values: make([][]parquet.Value, len(f.columns))},
+		batch:    &batch{values: make([][]parquet.Value, len(f.columns))},
+		previous: &batch{values: make([][]parquet.Value, len(f.columns))},
 		file: parquet.NewGenericWriter[any](w, f.schema,
 			parquet.Compression(codec),
 			parquet.WriteBufferSize(table.BufferSize),
@@ -63,7 +93,7 @@ func (f *parquetFormat) NewEncoder(w io.Writer, _ bool) (table.Encoder, error) {
 	}, nil
 }
 
-func (e *parquetEncoder) WriteRow(row []byte) error {
+func (e *encoder) WriteRow(row []byte) error {
 	start := len(e.batch.arena)
 	e.batch.arena = append(e.batch.arena, row...)
 	if err := copybin.SplitRow(e.batch.arena[start:], e.fields); err != nil {
@@ -96,7 +126,7 @@ func (e *parquetEncoder) WriteRow(row []byte) error {
 // add puts a value in the batch at the given definition level, or else a null.
 //
 // It works on the value in place: the processor stalls on each copy of a Value that was just written.
-func (e *parquetEncoder) add(column int, field []byte, repetition, definition int) error {
+func (e *encoder) add(column int, field []byte, repetition, definition int) error {
 	values := append(e.batch.values[column], parquet.Value{})
 	e.batch.values[column] = values
 	value, held := &values[len(values)-1], false
@@ -116,7 +146,7 @@ func (e *parquetEncoder) add(column int, field []byte, repetition, definition in
 	return nil
 }
 
-func (e *parquetEncoder) addList(column int, array []byte) error {
+func (e *encoder) addList(column int, array []byte) error {
 	elements, plain, err := copybin.AppendElements(e.elements[:0], array)
 	if err != nil {
 		return err
@@ -137,7 +167,7 @@ func (e *parquetEncoder) addList(column int, array []byte) error {
 }
 
 // startPaging hands the batch over. Pages stay in memory, so the goroutine never touches the file's writer.
-func (e *parquetEncoder) startPaging() error {
+func (e *encoder) startPaging() error {
 	if err := e.awaitPaging(); err != nil {
 		return err
 	}
@@ -147,12 +177,12 @@ func (e *parquetEncoder) startPaging() error {
 	return nil
 }
 
-func (e *parquetEncoder) awaitPaging() error {
+func (e *encoder) awaitPaging() error {
 	e.paging.Wait()
 	return e.pagingErr
 }
 
-func (b *parquetBatch) drainTo(columns []*parquet.ColumnWriter) error {
+func (b *batch) drainTo(columns []*parquet.ColumnWriter) error {
 	for i, column := range columns {
 		if _, err := column.WriteRowValues(b.values[i]); err != nil {
 			return err
@@ -163,7 +193,7 @@ func (b *parquetBatch) drainTo(columns []*parquet.ColumnWriter) error {
 	return nil
 }
 
-func (e *parquetEncoder) Close() error {
+func (e *encoder) Close() error {
 	if err := e.startPaging(); err != nil {
 		return err
 	}
@@ -173,4 +203,25 @@ func (e *parquetEncoder) Close() error {
 	return e.file.Close()
 }
 
-func (e *parquetEncoder) Warnings() table.Warnings { return e.warnings }
+func (e *encoder) Warnings() table.Warnings { return e.warnings }
+
+// pageCodec compresses one file's pages with one encoder. parquet-go's own codec
+// keeps one for each thread, with megabytes of history that no page can use.
+type pageCodec struct {
+	parquetzstd.Codec
+	encoder *zstd.Encoder
+}
+
+func newPageCodec() (*pageCodec, error) {
+	encoder, err := zstd.NewWriter(nil,
+		zstd.WithEncoderLevel(zstd.SpeedFastest),
+		zstd.WithEncoderConcurrency(1),
+		zstd.WithWindowSize(512<<10),
+		zstd.WithEncoderCRC(false), // a page has its own
+		zstd.WithZeroFrames(true))
+	return &pageCodec{encoder: encoder}, err
+}
+
+func (c *pageCodec) Encode(dst, page []byte) ([]byte, error) {
+	return c.encoder.EncodeAll(page, dst[:0]), nil
+}

@@ -47,3 +47,10 @@ func Printed(ref string) string {
 }
 
 func Cast(ref, builtinType string) string { return ref + "::pg_catalog." + builtinType }
+
+// Whole is the reading half of a Format whose file is written in one go, from a binary COPY of these values.
+type Whole struct{ Values Projection }
+
+func (f Whole) Copy(rows string) string { return Copy(f.Values.Over(rows), "FORMAT binary") }
+func (Whole) Binary() bool              { return true }
+func (Whole) Appendable() bool          { return false }

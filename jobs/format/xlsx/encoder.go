@@ -11,44 +11,30 @@ import (
 	"pgexport/jobs/format/table"
 )
 
-type xlsxFormat struct {
+type format struct {
+	table.Whole
 	columns   []table.Typed
-	values    table.Projection
 	sheetName string
 }
 
 // New fits the format to these columns.
-func New(columns []table.Typed, o table.Options) table.Format {
-	return &xlsxFormat{
-		columns:   columns,
-		sheetName: o.SheetName,
-		values: table.Project(columns, func(c table.Typed, ref string) string {
-			switch c.Kind {
-			case table.Money:
-				return table.Cast(ref, "numeric")
-			case table.Timestamptz:
-				if o.TimeZone == "UTC" {
-					return ref // it is sent in UTC
-				}
-				return table.Cast(ref, "timestamp")
-			case table.Other, table.Bytea, table.Array:
-				return table.Printed(ref)
-			default:
-				return ref
-			}
-		}),
-	}
+func New(columns []table.Typed, o table.Options) (table.Format, error) {
+	values := table.Project(columns, func(c table.Typed, ref string) string {
+		switch {
+		case c.Kind == table.Money:
+			return table.Cast(ref, "numeric")
+		case c.Kind == table.Timestamptz && o.TimeZone != "UTC": // it is sent in UTC
+			return table.Cast(ref, "timestamp")
+		case c.Kind == table.Other, c.Kind == table.Bytea, c.Kind == table.Array:
+			return table.Printed(ref)
+		}
+		return ref
+	})
+	return &format{table.Whole{Values: values}, columns, o.SheetName}, nil
 }
 
-func (f *xlsxFormat) Copy(rows string) string {
-	return table.Copy(f.values.Over(rows), "FORMAT binary")
-}
-
-func (*xlsxFormat) Binary() bool     { return true }
-func (*xlsxFormat) Appendable() bool { return false }
-
-func (f *xlsxFormat) NewEncoder(w io.Writer, _ bool) (table.Encoder, error) {
-	e := &xlsxEncoder{
+func (f *format) NewEncoder(w io.Writer, _ bool) (table.Encoder, error) {
+	e := &encoder{
 		columns: f.columns,
 		book:    NewWriter(w, f.sheetName),
 		fields:  make([][]byte, len(f.columns)),
@@ -61,7 +47,7 @@ func (f *xlsxFormat) NewEncoder(w io.Writer, _ bool) (table.Encoder, error) {
 	return e, nil
 }
 
-type xlsxEncoder struct {
+type encoder struct {
 	columns  []table.Typed
 	book     *Writer
 	fields   [][]byte
@@ -69,7 +55,7 @@ type xlsxEncoder struct {
 	warnings table.Warnings
 }
 
-func (e *xlsxEncoder) WriteRow(row []byte) error {
+func (e *encoder) WriteRow(row []byte) error {
 	if err := copybin.SplitRow(row, e.fields); err != nil {
 		return err
 	}
@@ -86,7 +72,7 @@ func (e *xlsxEncoder) WriteRow(row []byte) error {
 	return e.book.EndRow()
 }
 
-func (e *xlsxEncoder) writeCell(c *table.Typed, value []byte) error {
+func (e *encoder) writeCell(c *table.Typed, value []byte) error {
 	if !c.Kind.WellFormed(value) {
 		return copybin.ErrMalformed
 	}
@@ -138,13 +124,13 @@ func (e *xlsxEncoder) writeCell(c *table.Typed, value []byte) error {
 	return nil
 }
 
-func (e *xlsxEncoder) writeInteger(c *table.Typed, n int64) {
+func (e *encoder) writeInteger(c *table.Typed, n int64) {
 	if !e.book.Integer(n) {
 		e.writeAsText(c, strconv.FormatInt(n, 10))
 	}
 }
 
-func (e *xlsxEncoder) writeFloat(c *table.Typed, f float64, bitSize int) {
+func (e *encoder) writeFloat(c *table.Typed, f float64, bitSize int) {
 	switch {
 	case e.book.Float(f, bitSize):
 	case math.IsInf(f, 1):
@@ -156,16 +142,16 @@ func (e *xlsxEncoder) writeFloat(c *table.Typed, f float64, bitSize int) {
 	}
 }
 
-func (e *xlsxEncoder) writeAsText(c *table.Typed, text string) {
+func (e *encoder) writeAsText(c *table.Typed, text string) {
 	e.warnings.Add(c.Name, table.AsText)
 	e.writeText(c, []byte(text))
 }
 
-func (e *xlsxEncoder) writeText(c *table.Typed, text []byte) {
+func (e *encoder) writeText(c *table.Typed, text []byte) {
 	if !e.book.Text(text) {
 		e.warnings.Add(c.Name, table.Truncated)
 	}
 }
 
-func (e *xlsxEncoder) Close() error             { return e.book.Close() }
-func (e *xlsxEncoder) Warnings() table.Warnings { return e.warnings }
+func (e *encoder) Close() error             { return e.book.Close() }
+func (e *encoder) Warnings() table.Warnings { return e.warnings }

@@ -84,13 +84,6 @@ func appendEscaped(b, text []byte) []byte {
 	return append(b, text[copied:]...)
 }
 
-var controlEscapes = func() (table [' ']string) {
-	for c := range table {
-		table[c] = fmt.Sprintf("_x%04X_", c)
-	}
-	return table
-}()
-
 // escape returns what stands for the first size bytes of text. size is 0 if they need no escape.
 func escape(text []byte) (escaped string, size int) {
 	switch text[0] {
@@ -114,13 +107,8 @@ func escape(text []byte) (escaped string, size int) {
 }
 
 func escapeForbidden(text []byte) (escaped string, size int) {
-	switch r, size := utf8.DecodeRune(text); {
-	case r == 0xfffe:
-		return "_xFFFE_", size
-	case r == 0xffff:
-		return "_xFFFF_", size
-	case r < ' ' && r != '\t' && r != '\n' && r != '\r':
-		return controlEscapes[r], size
+	if r, size := utf8.DecodeRune(text); r == 0xfffe || r == 0xffff || r < ' ' && r != '\t' && r != '\n' && r != '\r' {
+		return fmt.Sprintf("_x%04X_", r), size
 	}
 	return "", 0
 }

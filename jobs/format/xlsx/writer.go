@@ -1,6 +1,4 @@
 // Package xlsx streams a table into an Excel workbook (ECMA-376 SpreadsheetML), in flat memory.
-//
-// It is not a public interface.
 package xlsx
 
 import (

@@ -1,4 +1,13 @@
--- Options, which a report and a job write alike.
+-- The formats, and their options, which a report and a job write alike.
+
+-- Package format has the same list. A format's name is also its files' extension.
+CREATE OR REPLACE FUNCTION pgexport.formats()
+RETURNS TABLE (name text, compressed boolean, options text[]) LANGUAGE sql IMMUTABLE AS $$
+    VALUES ('csv',     false, '{time_zone,profile,delimiter,decimal,header}'::text[]),
+           ('xlsx',    true,  '{time_zone,sheet_name}'),
+           ('jsonl',   false, '{time_zone}'),
+           ('parquet', true,  '{time_zone}')
+$$;
 
 -- Gives names and values one spelling, and drops those that are null or empty.
 CREATE OR REPLACE FUNCTION pgexport.normal_options(options jsonb)
@@ -58,15 +67,12 @@ BEGIN
     END IF;
 END $$;
 
--- One form can then serve every format. No SET, so that it is inlined.
+-- One form can then serve every format.
 CREATE OR REPLACE FUNCTION pgexport.options_for(format text, options jsonb)
-RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
-    SELECT options - CASE format
-        WHEN 'csv'  THEN ARRAY['sheet_name']
-        WHEN 'xlsx' THEN ARRAY['profile', 'delimiter', 'decimal', 'header']
-        ELSE ARRAY['profile', 'delimiter', 'decimal', 'header', 'sheet_name']
-    END
-$$;
+RETURNS jsonb LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN options_for.options - ARRAY(SELECT jsonb_object_keys(options_for.options - f.options) FROM pgexport.formats() AS f WHERE f.name = format);
+END $$;
 
 -- Every option, from the job, the report or the defaults.
 CREATE OR REPLACE FUNCTION pgexport.resolved_options(format text, of_report jsonb, of_job jsonb)

@@ -7,7 +7,7 @@ CREATE OR REPLACE FUNCTION pgexport.normal_request(job pgexport.export_jobs)
 RETURNS pgexport.export_jobs LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
 DECLARE
-    formats CONSTANT text[] := '{csv,xlsx,jsonl,parquet}';
+    formats CONSTANT text[] := ARRAY(SELECT name FROM pgexport.formats());
     compressions CONSTANT text[] := '{none,gzip,zstd,zip}';
     atom CONSTANT text := '[^][()<>@,;:\\".[:space:][:cntrl:]]+';
     dotted CONSTANT text := atom || '(\.' || atom || ')*';
@@ -39,7 +39,7 @@ BEGIN
         PERFORM pgexport.refuse_unknown('format', 'format', job.format, formats);
     ELSIF job.compression <> ALL (compressions) THEN
         PERFORM pgexport.refuse_unknown('compression', 'compression', job.compression, compressions);
-    ELSIF job.compression <> 'none' AND job.format NOT IN ('csv', 'jsonl') THEN
+    ELSIF job.compression <> 'none' AND (SELECT compressed FROM pgexport.formats() WHERE name = job.format) THEN
         PERFORM pgexport.refuse_field('compression',
             format('%s files are compressed already; give none, or the format csv or jsonl', job.format));
     END IF;
