@@ -31,6 +31,10 @@ func TestOptionsOverrideTheReportsKeyByKey(t *testing.T) {
 		{"german", "csv", `{"decimal": "."}`, `{"time_zone": "Europe/Berlin"}`},
 		{"german", "csv", `{"profile": "data"}`, `{"time_zone": "Europe/Berlin", "profile": "data"}`},
 		{"german", "xlsx", `{}`, `{"time_zone": "Europe/Berlin", "sheet_name": "Liste"}`},
+		{"plain", "jsonl", `{"locale": "de_de.UTF-8"}`, `{"locale": "de-DE"}`},
+		{"plain", "jsonl", `{"locale": "zh-hant-tw"}`, `{"locale": "zh-Hant-TW"}`},
+		{"plain", "jsonl", `{"locale": "es-419,es;q=0.9"}`, `{"locale": "es-419"}`},
+		{"plain", "jsonl", `{"locale": "de-CH-1996-u-co-phonebk"}`, `{"locale": "de-CH"}`},
 		{"german", "parquet", `{}`, `{"time_zone": "Europe/Berlin"}`},
 	} {
 		r.wantPlan(t, fmt.Sprintf(`{"report": %q, "format": %q, "options": %s}`, c.report, c.format, c.options), "options",
@@ -39,6 +43,7 @@ func TestOptionsOverrideTheReportsKeyByKey(t *testing.T) {
 
 	r.wantRefused(t, "options", `{"report": "feed", "options": %s}`, [][2]string{
 		{`{"timezone": "UTC"}`, `unknown option "timezone"; use one of: time_zone`},
+		{`{"locale": "German"}`, "a language tag"},
 		{`{"profile": "excel"}`, `"spreadsheet" or "data"`},
 		{`{"delimiter": "'"}`, `"tab"`},
 		{`{"delimiter": " "}`, `"tab"`},

@@ -25,6 +25,9 @@ type Column struct {
 	OID       uint32
 	Typmod    int32
 	Unescaped bool // CSV leaves its formulas alone
+
+	// JSONField marks a jsonb column that is a field inside another. It is written as the value that it holds.
+	JSONField bool `json:",omitzero"`
 }
 
 // Format is a file format, fitted to a list of columns. It is safe for concurrent use.
@@ -72,14 +75,26 @@ const (
 )
 
 // Add counts one value.
-func (w *Warnings) Add(column string, warning Warning) {
+func (w *Warnings) Add(column string, warning Warning) { w.AddCount(column, warning, 1) }
+
+// AddCount counts n values.
+func (w *Warnings) AddCount(column string, warning Warning, n int64) {
 	if *w == nil {
 		*w = Warnings{}
 	}
 	if (*w)[column] == nil {
 		(*w)[column] = map[Warning]int64{}
 	}
-	(*w)[column][warning]++
+	(*w)[column][warning] += n
+}
+
+// Merge adds the counts of other.
+func (w *Warnings) Merge(other Warnings) {
+	for column, counts := range other {
+		for warning, n := range counts {
+			w.AddCount(column, warning, n)
+		}
+	}
 }
 
 // BufferSize is how much an encoder gathers for one Write.

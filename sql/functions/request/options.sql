@@ -3,17 +3,18 @@
 -- Package format has the same list. A format's name is also its files' extension.
 CREATE OR REPLACE FUNCTION pgexport.formats()
 RETURNS TABLE (name text, compressed boolean, options text[]) LANGUAGE sql IMMUTABLE AS $$
-    VALUES ('csv',     false, '{time_zone,profile,delimiter,decimal,header}'::text[]),
-           ('xlsx',    true,  '{time_zone,sheet_name}'),
-           ('jsonl',   false, '{time_zone}'),
-           ('parquet', true,  '{time_zone}')
+    VALUES ('csv',     false, '{time_zone,locale,profile,delimiter,decimal,header}'::text[]),
+           ('xlsx',    true,  '{time_zone,locale,sheet_name}'),
+           ('jsonl',   false, '{time_zone,locale}'),
+           ('parquet', true,  '{time_zone,locale}')
 $$;
 
 -- Gives names and values one spelling, and drops those that are null or empty.
 CREATE OR REPLACE FUNCTION pgexport.normal_options(options jsonb)
 RETURNS jsonb LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    known CONSTANT text[] := '{time_zone,profile,delimiter,decimal,header,sheet_name}';
+    known CONSTANT text[] := ARRAY(
+        SELECT o.name FROM pgexport.formats() AS f, unnest(f.options) WITH ORDINALITY AS o (name, n) GROUP BY 1 ORDER BY min(n), 1);
     key text;
     name text;
     value jsonb;
@@ -34,6 +35,7 @@ BEGIN
         chosen := pgexport.keyword(written);
         chosen := CASE
             WHEN name = 'time_zone' THEN pgexport.normal_zone('options', written)
+            WHEN name = 'locale' THEN pgexport.normal_locale(written)
             WHEN name = 'profile' AND chosen IN ('spreadsheet', 'data') THEN chosen
             WHEN name = 'delimiter' AND (written = E'\t' OR chosen IN ('tab', '\t')) THEN E'\t'
             WHEN name = 'delimiter' AND chosen IN (',', ';', '|') THEN chosen
@@ -44,6 +46,7 @@ BEGIN
         IF chosen IS NULL THEN
             PERFORM pgexport.refuse_field('options', format('%s cannot be %s; give %s', name, pgexport.shown(value),
                 CASE name
+                    WHEN 'locale'    THEN 'a language tag, such as "de" or "en-GB"'
                     WHEN 'profile'   THEN '"spreadsheet" or "data"'
                     WHEN 'delimiter' THEN '",", ";", "|" or "tab"'
                     WHEN 'decimal'   THEN '"." or ","'
