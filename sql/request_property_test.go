@@ -141,6 +141,8 @@ func (m *modelRequest) condition(column, operator string) (any, rowTest) {
 		return negated(m.condition(column, "eq"))
 	case "not_in":
 		return negated(m.condition(column, "in"))
+	case "within":
+		return m.period()
 	case "is_null":
 		want := m.upTo(1) == 0
 		return want, func(row modelRow) bool { return m.isNull(row, column) == want }
@@ -190,6 +192,9 @@ func (m *modelRequest) filter(depth int) (any, rowTest) {
 			operator := m.oneOf("gte", "lt", "ne", "not_in", "eq", "in", "gt", "lte", "is_null")
 			if name == "word" && m.upTo(1) == 0 {
 				operator = m.oneOf("contains", "starts_with")
+			}
+			if name == "at" && m.upTo(3) == 0 {
+				operator = "within"
 			}
 			filter[name], tests[name] = m.condition(name, operator)
 			if m.errs("filters") {
@@ -255,14 +260,18 @@ func (m *modelRequest) columns() []string {
 	return rapid.Permutation(columns).Draw(m.T, "columns")
 }
 
-func TestAnyRequestIsRefusedByNameOrGivesWhatTheModelPredicts(t *testing.T) {
-	// These are the only way to seed rapid. The command line overrides them.
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "300"} {
+// seedRapid sets flags, which is the only way to, so the test cannot be parallel. The command line overrides them.
+func seedRapid(t *testing.T, checks int) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": strconv.Itoa(checks)} {
 		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
 			_ = flag.Set(name, value)
-			defer flag.Set(name, f.DefValue) //nolint:errcheck // it was valid before
+			t.Cleanup(func() { _ = flag.Set(name, f.DefValue) })
 		}
 	}
+}
+
+func TestAnyRequestIsRefusedByNameOrGivesWhatTheModelPredicts(t *testing.T) {
+	seedRapid(t, 300)
 	rows := modelRows()
 	r := newRequester(t, `
 		CREATE TABLE t (id int, tenant int, n smallint, word varchar(9) COLLATE "C", at timestamptz);

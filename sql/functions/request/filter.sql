@@ -59,6 +59,8 @@ BEGIN
         PERFORM pgexport.refuse_operator(target, 'only is_null');
     ELSIF value = 'null' THEN
         PERFORM pgexport.refuse_value(target, value, format('%s a value, or leave it out', operator));
+    ELSIF operator = 'within' THEN
+        RETURN pgexport.within_sql(target, value);
     ELSIF target.kind = 'array' AND operator = 'contains' THEN
         RETURN format('%s OPERATOR(pg_catalog.@>) %L', target.expr, pgexport.read_array(target,
             CASE jsonb_typeof(value) WHEN 'array' THEN value ELSE jsonb_build_array(value) END));

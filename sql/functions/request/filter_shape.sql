@@ -63,7 +63,7 @@ END $$;
 CREATE OR REPLACE FUNCTION pgexport.normal_operators(name text, operators jsonb, OUT normal jsonb, OUT conditions integer)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    known CONSTANT text[] := '{eq,ne,gt,gte,lt,lte,in,not_in,contains,starts_with,is_null}';
+    known CONSTANT text[] := '{eq,ne,gt,gte,lt,lte,in,not_in,contains,starts_with,within,is_null}';
     written text;
     operator text;
     value jsonb;

@@ -130,7 +130,7 @@ BEGIN
 END $$;
 
 -- Returns the job in its normal spelling, or raises. It reads only the catalog.
-CREATE OR REPLACE FUNCTION pgexport.check_request(job pgexport.export_jobs)
+CREATE OR REPLACE FUNCTION pgexport.check_request(job pgexport.export_jobs, today date DEFAULT NULL)
 RETURNS pgexport.export_jobs LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     report pgexport.export_reports;
@@ -147,6 +147,7 @@ BEGIN
         PERFORM pgexport.refuse_field('report',
             format('unknown report %s; give a name from pgexport.export_reports', pgexport.shown(job.report)));
     END IF;
+    job := pgexport.dated_request(job, report, today);
     job.order_by := (pgexport.translate_request(job, report)).order_by;
     RETURN job;
 END $$;

@@ -1,6 +1,6 @@
 -- Writing a schedule, and firing it.
 
--- A schedule's job for one day, checked and ready to insert.
+-- A schedule's request for one day, which is the today of its periods.
 CREATE OR REPLACE FUNCTION pgexport.scheduled_job(template jsonb, due_date date)
 RETURNS pgexport.export_jobs LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -11,7 +11,7 @@ BEGIN
     END IF;
     job.file_name := replace(job.file_name, '{date}', to_char(due_date::timestamp, 'YYYY-MM-DD'));
     job.enqueued_for := NULL;
-    RETURN pgexport.prepare_job(job);
+    RETURN pgexport.check_request(job, due_date);
 END $$;
 
 -- Only what changes is checked, so that a broken schedule can be paused, and an
@@ -34,7 +34,7 @@ BEGIN
         NEW.time_zone := pgexport.normal_zone('time_zone', coalesce(NEW.time_zone, 'UTC'));
     END IF;
     IF (NEW.job = OLD.job) IS NOT TRUE THEN
-        PERFORM pgexport.scheduled_job(NEW.job, current_date);
+        PERFORM pgexport.prepare_job(pgexport.scheduled_job(NEW.job, current_date));
     END IF;
 
     -- New times count from now, unless the same statement names the next one.
@@ -86,7 +86,7 @@ BEGIN
     IF due_date IS NOT NULL THEN
         BEGIN
             request := pgexport.scheduled_job(template, due_date);
-            INSERT INTO pgexport.export_jobs SELECT request.*;
+            INSERT INTO pgexport.export_jobs SELECT request.* RETURNING id INTO request.id;
             -- INSERT drops this column, so that no application can forge it.
             UPDATE pgexport.export_jobs SET schedule = schedule_name WHERE id = request.id;
             job_id := request.id;
