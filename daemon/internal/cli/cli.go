@@ -1,4 +1,4 @@
-// Package cli is the pgexport command, with a file for each subcommand.
+// Package cli is the flags of the pgexport command and what it prints, with a file for each subcommand.
 //
 // The package is not a public interface; the command's flags and output are.
 package cli
@@ -13,6 +13,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"pgexport/daemon"
+	"pgexport/daemon/internal/exit"
 )
 
 type command struct {
@@ -51,11 +52,11 @@ func Main(args []string) int {
 		if selected := mistake.Context.Selected(); selected != nil {
 			name = selected.FullPath()
 		}
-		err = exitf(exitUsage, "%w\nSee `%s --help`.", err, name)
+		err = exit.Errorf(exit.Usage, "%w\nSee `%s --help`.", err, name)
 	} else if err == nil {
 		err = chosen.Run()
 	}
-	return exit(ctx, err)
+	return exit.Report(ctx, err)
 }
 
 func newParser(ctx context.Context) *kong.Kong {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"pgexport/daemon/internal/exit"
+	"pgexport/daemon/internal/terminal"
 	"pgexport/jobs"
 )
 
@@ -70,8 +72,8 @@ func (f controlFlags) apply(ctx context.Context, name string,
 		return err
 	}
 	defer s.Close()
-	if !s.access.App {
-		return s.needs("app", name)
+	if !s.Can.App {
+		return s.Needs("app", name)
 	}
 
 	type result struct {
@@ -81,7 +83,7 @@ func (f controlFlags) apply(ctx context.Context, name string,
 	}
 	results := make([]result, len(f.IDs))
 	for i, id := range f.IDs {
-		job, err := s.job(ctx, id)
+		job, err := s.Job(ctx, id)
 		if err != nil {
 			return err
 		}
@@ -94,7 +96,7 @@ func (f controlFlags) apply(ctx context.Context, name string,
 		if r.Changed, err = act(s.DB, ctx, r.ID); err != nil {
 			return fmt.Errorf("%s %s: %w", name, r.ID, err)
 		}
-		job, err := s.job(ctx, r.ID)
+		job, err := s.Job(ctx, r.ID)
 		if err != nil {
 			return err
 		}
@@ -106,10 +108,10 @@ func (f controlFlags) apply(ctx context.Context, name string,
 		}
 	}
 	if f.JSON {
-		err = printJSON(results)
+		err = terminal.PrintJSON(results)
 	}
 	if err == nil && unchanged > 0 {
-		return exitf(exitJob, "%s left %d of %d unchanged", name, unchanged, len(results))
+		return exit.Errorf(exit.Job, "%s left %d of %d unchanged", name, unchanged, len(results))
 	}
 	return err
 }

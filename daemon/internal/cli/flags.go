@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -9,6 +10,8 @@ import (
 	"strconv"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"pgexport/daemon/internal/session"
 )
 
 // databaseFlags are shared by every subcommand that needs the job table.
@@ -18,6 +21,14 @@ type databaseFlags struct {
 
 func (f databaseFlags) database() (*pgxpool.Config, error) {
 	return f.connection("--database-url", "")
+}
+
+func (f databaseFlags) connect(ctx context.Context) (*session.Session, error) {
+	config, err := f.database()
+	if err != nil {
+		return nil, err
+	}
+	return session.Open(ctx, config)
 }
 
 // connection parses the URL of a flag that defaults to the database's.

@@ -9,6 +9,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"pgexport/daemon/internal/exit"
+	"pgexport/daemon/internal/session"
+	"pgexport/daemon/internal/terminal"
 	"pgexport/jobs"
 )
 
@@ -54,31 +57,31 @@ func (c *jobsCommand) Run(ctx context.Context) error {
 	return c.list(ctx, s)
 }
 
-func (c *jobsCommand) list(ctx context.Context, s *session) error {
+func (c *jobsCommand) list(ctx context.Context, s *session.Session) error {
 	found, err := s.List(ctx, jobs.Selection{Statuses: c.Status, Report: c.Report, TenantID: c.Tenant, Limit: c.Limit})
 	if err != nil {
 		return err
 	}
 	if c.JSON {
-		rows, err := s.Rows(ctx, ids(found))
+		rows, err := s.Rows(ctx, session.IDs(found))
 		if err != nil {
 			return err
 		}
-		return printJSON(rows)
+		return terminal.PrintJSON(rows)
 	}
 	if len(found) == 0 {
-		remark("No jobs.")
+		terminal.Remark("No jobs.")
 		return nil
 	}
 
 	table := [][]string{{"ID", "CREATED", "REPORT", "TENANT", "FORMAT", "ROWS", "SIZE", "STATUS"}}
 	for _, job := range found {
 		table = append(table, []string{
-			job.ID[:shortID], humanize.Time(job.CreatedAt), cmp.Or(job.Report, "(query)"), cmp.Or(job.TenantID, "-"),
-			job.Format, humanize.Comma(job.RowsDone), countBytes(job.BytesDone), statusText(job),
+			job.ID[:session.ShortID], humanize.Time(job.CreatedAt), cmp.Or(job.Report, "(query)"), cmp.Or(job.TenantID, "-"),
+			job.Format, humanize.Comma(job.RowsDone), terminal.CountBytes(job.BytesDone), statusText(job),
 		})
 	}
-	return printTable(table)
+	return terminal.PrintTable(table)
 }
 
 func statusText(job jobs.Job) string {
@@ -94,17 +97,17 @@ func statusText(job jobs.Job) string {
 	}
 }
 
-func (c *jobsCommand) show(ctx context.Context, s *session) error {
-	job, err := s.job(ctx, c.ID)
+func (c *jobsCommand) show(ctx context.Context, s *session.Session) error {
+	job, err := s.Job(ctx, c.ID)
 	if err != nil {
 		return err
 	}
 	if c.JSON {
 		rows, err := s.Rows(ctx, []string{job.ID})
 		if len(rows) == 0 {
-			return cmp.Or(err, exitf(exitJob, "job %s was deleted", job.ID))
+			return cmp.Or(err, exit.Errorf(exit.Job, "job %s was deleted", job.ID))
 		}
-		return printJSON(rows[0])
+		return terminal.PrintJSON(rows[0])
 	}
 
 	fields, err := s.Fields(ctx, job.ID)
@@ -123,5 +126,5 @@ func (c *jobsCommand) show(ctx context.Context, s *session) error {
 	for _, event := range events {
 		table = append(table, []string{event.At.Local().Format(time.RFC3339), event.Kind, event.Detail})
 	}
-	return printTable(table)
+	return terminal.PrintTable(table)
 }

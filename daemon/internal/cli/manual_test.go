@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"pgexport/daemon/internal/exit"
 )
 
 // manual returns the sections of docs/command.md by heading. One that is about
@@ -76,7 +78,7 @@ func TestManualHasEveryExitCode(t *testing.T) {
 		code, _ := strconv.Atoi(row[1])
 		documented = append(documented, code)
 	}
-	if want := []int{0, exitFailure, exitUsage, exitNotAllowed, exitJob, exitInterrupted, exitClosedPipe}; !slices.Equal(documented, want) {
+	if want := []int{0, exit.Failure, exit.Usage, exit.NotAllowed, exit.Job, exit.Interrupted, exit.ClosedPipe}; !slices.Equal(documented, want) {
 		t.Errorf("the manual has the exit codes %v, not %v", documented, want)
 	}
 }

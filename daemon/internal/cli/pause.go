@@ -6,6 +6,9 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"pgexport/daemon/internal/exit"
+	"pgexport/daemon/internal/session"
+	"pgexport/daemon/internal/terminal"
 	"pgexport/sql"
 )
 
@@ -56,13 +59,13 @@ func (f pauseFlags) set(ctx context.Context, paused bool) error {
 			return err
 		}
 		report, table = *f.Report, "export_reports"
-		if _, known := reports(all).find(report); !known {
-			return exitf(exitUsage, "there is no report %q; %s", report, reports(all).choices())
+		if _, known := session.Reports(all).Find(report); !known {
+			return exit.Errorf(exit.Usage, "there is no report %q; %s", report, session.Reports(all).Choices())
 		}
 	}
 	if err := s.SetPaused(ctx, report, paused); sql.State(err) == pgerrcode.InsufficientPrivilege {
 		return fmt.Errorf("%w\nConnect as the schema's owner, or have it run: GRANT UPDATE (paused) ON pgexport.%s TO %q;",
-			err, table, s.access.Login)
+			err, table, s.Can.Login)
 	} else if err != nil {
 		return err
 	}
@@ -70,7 +73,7 @@ func (f pauseFlags) set(ctx context.Context, paused bool) error {
 }
 
 // printPauses shows all that is paused, since either kind holds a job back.
-func (f pauseFlags) printPauses(ctx context.Context, s *session) error {
+func (f pauseFlags) printPauses(ctx context.Context, s *session.Session) error {
 	settings, err := s.Settings(ctx)
 	if err != nil {
 		return err
@@ -89,7 +92,7 @@ func (f pauseFlags) printPauses(ctx context.Context, s *session) error {
 		}
 	}
 	if f.JSON {
-		return printJSON(state)
+		return terminal.PrintJSON(state)
 	}
 
 	if state.Paused {
@@ -98,7 +101,7 @@ func (f pauseFlags) printPauses(ctx context.Context, s *session) error {
 		fmt.Println("The queue is running.")
 	}
 	for _, name := range state.PausedReports {
-		fmt.Printf("Report %s is paused.\n", oneLine(name))
+		fmt.Printf("Report %s is paused.\n", terminal.OneLine(name))
 	}
 	return nil
 }

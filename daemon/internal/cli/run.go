@@ -12,6 +12,9 @@ import (
 	"strings"
 	"syscall"
 
+	"pgexport/daemon/internal/run"
+	"pgexport/daemon/internal/session"
+	"pgexport/daemon/internal/terminal"
 	"pgexport/jobs"
 	"pgexport/jobs/format"
 )
@@ -54,6 +57,13 @@ func (c *runCommand) Validate() error {
 	return nil
 }
 
+type standInFlags struct {
+	SourceURL string   `group:"With no daemon up" placeholder:"URL" help:"Where rows are read. Default: --database-url."`
+	Storage   string   `group:"With no daemon up" placeholder:"PLACE" help:"A directory, or s3://bucket/prefix, that keeps the job's file. Default: a temporary one."`
+	FileMode  fileMode `group:"With no daemon up" default:"0600" help:"Permissions of the file in --storage."`
+	Parallel  int      `group:"With no daemon up" default:"2" help:"Connections that a large export may use."`
+}
+
 func (c *runCommand) Run(ctx context.Context) error {
 	signal.Ignore(syscall.SIGPIPE) // it would leave no time to clean up
 
@@ -62,82 +72,38 @@ func (c *runCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer s.Close()
-	order, err := c.order(ctx, s)
-	if err != nil {
-		return err
-	}
-
-	out, err := openOutput(c.Output)
-	if err != nil {
-		return err
-	}
-	defer out.close()
-	if isTerminal(out.file) && !order.isText() {
-		return exitf(exitUsage, "this file is not text, so it is not for a terminal: give -o FILE, or pipe it")
-	}
-
-	worker, err := c.newStandIn(ctx, s, c.databaseFlags, order)
-	if err != nil {
-		return err
-	}
-	defer worker.close(ctx)
-
-	id := order.existingJob
-	if id == "" {
-		// Cut short, the INSERT could leave a job that nobody knows to cancel.
-		if id, err = s.Insert(context.WithoutCancel(ctx), order.Request); err != nil {
+	task := run.Task{Name: c.Name, Query: c.Query, Job: c.Job, Output: c.Output, Acknowledge: c.Acknowledge}
+	if c.Job == "" {
+		if task.Request, err = c.request(c.Output); err != nil {
 			return err
 		}
 	}
-	job, err := follow(ctx, s.DB, id, order.label, func(ctx context.Context) error { return worker.cover(ctx, id) })
+	task.StandIn, err = daemonFlags{
+		databaseFlags: c.databaseFlags, SourceURL: c.SourceURL, Storage: c.Storage, FileMode: c.FileMode, Workers: 1, Parallel: c.Parallel,
+	}.config()
 	if err != nil {
-		if !job.Ended() && order.existingJob == "" {
-			abandon(ctx, s, worker, id)
-		}
 		return err
 	}
-
-	if err := fetch(ctx, s.DB, worker.files, job, out); err != nil {
-		if job.Sequence > 0 || !worker.holdsOnlyCopy(job) && !errors.Is(err, errReaderLeft) {
-			remarkKept(id)
-		}
-		return err
+	job, err := task.Do(ctx, s)
+	if err == nil {
+		c.conclude(job)
 	}
-	return c.conclude(ctx, s, job)
+	return err
 }
 
-// abandon cancels a job that nobody waits for any more.
-func abandon(ctx context.Context, s *session, worker *standIn, id string) {
-	switch cancelled, err := s.Cancel(context.WithoutCancel(ctx), id); {
-	case err != nil:
-		remark("Job %s could not be cancelled, so run `pgexport cancel %[1]s`: %v", id, err)
-	case cancelled:
-		remark("Job %s is cancelled.", id)
-	case worker.temporary == "":
-		remarkKept(id)
-	}
-}
-
-func remarkKept(id string) {
-	remark("Job %s has ended, and its file stays in the store. To save it: pgexport run --job %s -o FILE", id, id[:shortID])
-}
-
-// conclude tells the user what they have, and acknowledges it if they asked.
-func (c *runCommand) conclude(ctx context.Context, s *session, job jobs.Job) error {
+// conclude tells the user what they have.
+func (c *runCommand) conclude(job jobs.Job) {
 	var warnings format.Warnings
 	_ = json.Unmarshal(job.Warnings, &warnings) // most jobs have none
 	for _, column := range slices.Sorted(maps.Keys(warnings)) {
 		for _, kind := range slices.Sorted(maps.Keys(warnings[column])) {
-			remark("Warning: column %s: %s in %s", oneLine(column), strings.ReplaceAll(string(kind), "_", " "), countRows(warnings[column][kind]))
+			terminal.Remark("Warning: column %s: %s in %s", terminal.OneLine(column), strings.ReplaceAll(string(kind), "_", " "), terminal.CountRows(warnings[column][kind]))
 		}
 	}
 
 	feed := ""
 	switch {
 	case job.Sequence > 0 && c.Acknowledge:
-		if err := s.Exec(context.WithoutCancel(ctx), "SELECT pgexport.acknowledge($1)", job.ID); err != nil {
-			return fmt.Errorf("the file is saved, but job %s is not acknowledged: %w", job.ID, err)
-		}
 		feed = fmt.Sprintf("\nFile %d of the feed is acknowledged.", job.Sequence)
 	case job.Sequence > 0:
 		feed = fmt.Sprintf("\nFile %d of the feed stays in the store until: SELECT pgexport.acknowledge('%s');", job.Sequence, job.ID)
@@ -147,7 +113,6 @@ func (c *runCommand) conclude(ctx context.Context, s *session, job jobs.Job) err
 		if where == "-" {
 			where = "standard output"
 		}
-		remark("Saved %s, %s, to %s (job %s).%s", countRows(job.RowsDone), countBytes(job.BytesDone), where, job.ID[:shortID], feed)
+		terminal.Remark("Saved %s, %s, to %s (job %s).%s", terminal.CountRows(job.RowsDone), terminal.CountBytes(job.BytesDone), where, job.ID[:session.ShortID], feed)
 	}
-	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 
+	"pgexport/daemon/internal/run"
 	"pgexport/jobs"
 )
 
@@ -36,16 +37,16 @@ type requestFlags struct {
 
 // request leaves the report or query to the caller.
 func (f requestFlags) request(output string) (jobs.Request, error) {
-	kind, err := fileKindOf(output, f.Format, f.Compression)
+	kind, err := run.FileKindOf(output, f.Format, f.Compression)
 	if err != nil {
 		return jobs.Request{}, err
 	}
 	request := jobs.Request{
 		TenantID: f.Tenant, RequestedBy: f.RequestedBy, AppRole: f.AppRole,
 		Params: json.RawMessage(f.Params), Columns: trimmed(f.Columns), Labels: f.Label, OrderBy: f.OrderBy,
-		Format: cmp.Or(kind.format, "csv"), Compression: cmp.Or(kind.compression, "none"),
+		Format: cmp.Or(kind.Format, "csv"), Compression: cmp.Or(kind.Compression, "none"),
 		Options: jobs.Options{
-			TimeZone: f.TimeZone, Profile: f.Profile, Delimiter: cmp.Or(f.Delimiter, kind.delimiter),
+			TimeZone: f.TimeZone, Profile: f.Profile, Delimiter: cmp.Or(f.Delimiter, kind.Delimiter),
 			Decimal: f.Decimal, Header: f.Header, SheetName: f.SheetName,
 		},
 		FileName: filepath.Base(output), // which a zip gives its entry

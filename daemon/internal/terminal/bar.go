@@ -1,4 +1,4 @@
-package cli
+package terminal
 
 import (
 	"fmt"
@@ -12,9 +12,9 @@ import (
 	"github.com/vbauerster/mpb/v8/decor"
 )
 
-// bar is a line on standard error that shows a step's progress, and goes when
+// Bar is a line on standard error that shows a step's progress, and goes when
 // the step ends. Unless that is a terminal, it shows nothing.
-type bar struct {
+type Bar struct {
 	display *mpb.Progress
 	line    *mpb.Bar
 	reading atomic.Pointer[reading]
@@ -25,10 +25,10 @@ type reading struct {
 	caption     string
 }
 
-func startBar(label string) *bar {
-	b := new(bar)
-	b.show(0, 0, "")
-	if !isTerminal(os.Stderr) {
+func StartBar(label string) *Bar {
+	b := new(Bar)
+	b.Show(0, 0, "")
+	if !Is(os.Stderr) {
 		return b
 	}
 
@@ -45,29 +45,29 @@ func startBar(label string) *bar {
 			return track.Fill(w, stats)
 		}),
 		mpb.BarWidth(30),
-		mpb.PrependDecorators(decor.Spinner(nil), decor.Name(" "+oneLine(label))),
+		mpb.PrependDecorators(decor.Spinner(nil), decor.Name(" "+OneLine(label))),
 		mpb.AppendDecorators(
 			decor.Any(func(decor.Statistics) string { return b.reading.Load().caption }),
 			decor.Elapsed(decor.ET_STYLE_GO, decor.WC{W: 5})))
 	return b
 }
 
-func (b *bar) show(done, total int64, caption string) {
-	b.reading.Store(&reading{done, total, oneLine(caption)})
+func (b *Bar) Show(done, total int64, caption string) {
+	b.reading.Store(&reading{done, total, OneLine(caption)})
 }
 
-func (b *bar) close() {
+func (b *Bar) Close() {
 	if b.display != nil {
 		b.line.Abort(true)
 		b.display.Wait()
 	}
 }
 
-func countRows(n int64) string {
+func CountRows(n int64) string {
 	if n == 1 {
 		return "1 row"
 	}
 	return fmt.Sprint(humanize.Comma(n), " rows")
 }
 
-func countBytes(n int64) string { return humanize.Bytes(uint64(n)) }
+func CountBytes(n int64) string { return humanize.Bytes(uint64(n)) }

@@ -1,4 +1,5 @@
-package cli
+// Package exit turns a command's error into a message and an exit code.
+package exit
 
 import (
 	"context"
@@ -9,18 +10,22 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"pgexport/daemon/internal/terminal"
 	"pgexport/sql"
 )
 
 // The exit codes. The last two are what a shell reports for those signals.
 const (
-	exitFailure     = 1
-	exitUsage       = 2
-	exitNotAllowed  = 3
-	exitJob         = 4
-	exitInterrupted = 130
-	exitClosedPipe  = 141
+	Failure     = 1
+	Usage       = 2
+	NotAllowed  = 3
+	Job         = 4
+	Interrupted = 130
+	ClosedPipe  = 141
 )
+
+// ErrReaderLeft is no fault: the other end of a pipe, such as head, has had enough.
+var ErrReaderLeft = errors.New("the reader closed the pipe")
 
 type exitError struct {
 	error
@@ -29,38 +34,39 @@ type exitError struct {
 
 func (e exitError) Unwrap() error { return e.error }
 
-func exitf(code int, format string, args ...any) error {
+// Errorf is fmt.Errorf with an exit code.
+func Errorf(code int, format string, args ...any) error {
 	return exitError{fmt.Errorf(format, args...), code}
 }
 
-// exit tells the user of a command's error, and returns its exit code.
-func exit(ctx context.Context, err error) int {
+// Report tells the user of a command's error, and returns its exit code.
+func Report(ctx context.Context, err error) int {
 	switch {
 	case err == nil:
 		return 0
 	case ctx.Err() != nil:
-		remark("pgexport: interrupted")
-		return exitInterrupted
-	case errors.Is(err, errReaderLeft):
-		return exitClosedPipe
+		terminal.Remark("pgexport: interrupted")
+		return Interrupted
+	case errors.Is(err, ErrReaderLeft):
+		return ClosedPipe
 	}
-	remark("pgexport: %s", explain(err))
+	terminal.Remark("pgexport: %s", Explain(err))
 
 	if chosen, ok := errors.AsType[exitError](err); ok {
 		return chosen.code
 	}
 	switch sql.State(err) {
 	case pgerrcode.InvalidParameterValue:
-		return exitUsage
+		return Usage
 	case pgerrcode.InsufficientPrivilege, pgerrcode.ConfigurationLimitExceeded:
-		return exitNotAllowed
+		return NotAllowed
 	default:
-		return exitFailure
+		return Failure
 	}
 }
 
-// explain adds what is known about the fix to an error's text.
-func explain(err error) string {
+// Explain adds what is known about the fix to an error's text.
+func Explain(err error) string {
 	text := strings.TrimSpace(err.Error())
 	if _, ok := errors.AsType[*pgconn.ConnectError](err); ok {
 		return text + "\nName the database with --database-url postgres://user@host/name, DATABASE_URL or the PG* variables."

@@ -1,4 +1,5 @@
-package cli
+// Package terminal is how commands print: users' text stays text, and progress shows only on a terminal.
+package terminal
 
 import (
 	"bufio"
@@ -14,11 +15,11 @@ import (
 	"golang.org/x/term"
 )
 
-func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+func Is(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
-// printable spells out what a terminal would obey, except line feeds and tabs.
+// Printable spells out what a terminal would obey, except line feeds and tabs.
 // The spelling is JSON's, so valid JSON keeps its meaning.
-func printable(text string) string {
+func Printable(text string) string {
 	var safe strings.Builder
 	for _, r := range text {
 		if r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
@@ -32,14 +33,14 @@ func printable(text string) string {
 
 var lineBreaks = strings.NewReplacer("\n", `\n`, "\t", `\t`)
 
-// oneLine is printable for a place where text must not start a line or a column.
-func oneLine(text string) string { return lineBreaks.Replace(printable(text)) }
+// OneLine is Printable for a place where text must not start a line or a column.
+func OneLine(text string) string { return lineBreaks.Replace(Printable(text)) }
 
-func copyPrintable(w io.Writer, r io.Reader) error {
+func CopyPrintable(w io.Writer, r io.Reader) error {
 	lines := bufio.NewReader(r)
 	for {
 		line, readErr := lines.ReadString('\n')
-		if _, err := io.WriteString(w, printable(strings.Replace(line, "\r\n", "\n", 1))); err != nil {
+		if _, err := io.WriteString(w, Printable(strings.Replace(line, "\r\n", "\n", 1))); err != nil {
 			return err
 		}
 		if readErr == io.EOF {
@@ -50,24 +51,24 @@ func copyPrintable(w io.Writer, r io.Reader) error {
 	}
 }
 
-// remark tells the user something, apart from a command's output.
-func remark(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, printable(fmt.Sprintf(format, args...)))
+// Remark tells the user something, apart from a command's output.
+func Remark(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, Printable(fmt.Sprintf(format, args...)))
 }
 
-func printTable(rows [][]string) error {
+func PrintTable(rows [][]string) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = oneLine(cell)
+			cells[i] = OneLine(cell)
 		}
 		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t")) // Flush reports it
 	}
 	return table.Flush()
 }
 
-func printJSON(value any) error {
+func PrintJSON(value any) error {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
@@ -75,6 +76,6 @@ func printJSON(value any) error {
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	_, err := fmt.Print(printable(text.String()))
+	_, err := fmt.Print(Printable(text.String()))
 	return err
 }

@@ -1,4 +1,4 @@
-package cli
+package check
 
 import (
 	"context"
@@ -6,8 +6,8 @@ import (
 	"net"
 	"slices"
 	"strings"
-	"time"
 
+	"pgexport/daemon/internal/run"
 	"pgexport/daemon/internal/web"
 	"pgexport/jobs"
 )
@@ -51,7 +51,7 @@ func (c *checkup) checkLinks(ctx context.Context) {
 		"with the address at which users reach --http."
 
 	if len(servers) > 0 {
-		if err := askForUnknownLink(ctx, publicURL); err != nil {
+		if err := run.AskForUnknownLink(ctx, publicURL); err != nil {
 			c.note(check, fail, fmt.Sprintf("%s does not lead from here to a daemon, such as the one on %s: %v", publicURL, servers[0].Address, err), fix)
 		} else {
 			c.note(check, pass, "a daemon answers at "+publicURL, "")
@@ -79,18 +79,4 @@ func (c *checkup) checkLinks(ctx context.Context) {
 	default:
 		c.note(check, pass, publicURL+" may lead to "+address.String()+"; check again with a daemon up", "")
 	}
-}
-
-// askForUnknownLink succeeds if what answers is a daemon that has asked its database.
-func askForUnknownLink(ctx context.Context, publicURL string) error {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	response, err := get(ctx, publicURL+"/download/"+strings.Repeat("0", 64)+"/status")
-	if err != nil {
-		return err
-	}
-	if reason := refusal(response); reason != "unknown_link" {
-		return fmt.Errorf("the answer is %s %s", response.Status, reason)
-	}
-	return nil
 }

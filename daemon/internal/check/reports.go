@@ -1,4 +1,4 @@
-package cli
+package check
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"pgexport/daemon"
+	"pgexport/daemon/internal/exit"
 	"pgexport/jobs"
 	"pgexport/jobs/export"
 	"pgexport/sql"
@@ -56,7 +57,7 @@ func (c *checkup) checkReports(ctx context.Context, source *export.Source, reade
 		switch check := "report " + feed.Report; {
 		case broken[feed.Report]:
 		case feed.Err != nil:
-			c.note(check, fail, explain(feed.Err), "A feed is read and marked on the primary, as its run_as or else as "+
+			c.note(check, fail, exit.Explain(feed.Err), "A feed is read and marked on the primary, as its run_as or else as "+
 				"the login of --database-url. That role needs TEMPORARY on the database, SELECT on the source, and all that mark_sql uses.")
 		default:
 			c.note(check, pass, "a feed that can be read and marked", "")
@@ -80,15 +81,15 @@ func (c *checkup) judge(p probe, reader string, err error) {
 		if role != reader {
 			fix += fmt.Sprintf("\nThe source's login must also be a member: GRANT %s TO %s;", quoted, pgx.Identifier{reader}.Sanitize())
 		}
-		c.note(check, fail, explain(err), fix)
+		c.note(check, fail, exit.Explain(err), fix)
 	case errors.Is(err, errSlow):
 		c.note(check, warn, p.Source+" "+err.Error(), "It is slow to start, or locked. Try it with `pgexport run`.")
 	case p.GuessesArguments:
-		c.note(check, warn, "with null arguments: "+explain(err), "Try it with `pgexport run` and --params.")
+		c.note(check, warn, "with null arguments: "+exit.Explain(err), "Try it with `pgexport run` and --params.")
 	case c.tenant == "" && sql.State(err) == pgerrcode.InvalidTextRepresentation:
-		c.note(check, warn, "with a made-up tenant and no requester: "+explain(err), "Give --tenant, or try it with `pgexport run`.")
+		c.note(check, warn, "with a made-up tenant and no requester: "+exit.Explain(err), "Give --tenant, or try it with `pgexport run`.")
 	default:
-		c.note(check, fail, explain(err), "Make this work on the source, as "+role+": "+p.Plan.Query)
+		c.note(check, fail, exit.Explain(err), "Make this work on the source, as "+role+": "+p.Plan.Query)
 	}
 }
 

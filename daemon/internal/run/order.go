@@ -1,4 +1,4 @@
-package cli
+package run
 
 import (
 	"cmp"
@@ -9,6 +9,9 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
+	"pgexport/daemon/internal/exit"
+	"pgexport/daemon/internal/session"
+	"pgexport/daemon/internal/terminal"
 	"pgexport/jobs"
 	"pgexport/sql"
 )
@@ -26,79 +29,76 @@ func (o order) isText() bool {
 	return (o.Format == "csv" || o.Format == "jsonl") && o.Compression == "none"
 }
 
-func (c *runCommand) order(ctx context.Context, s *session) (order, error) {
+func (t Task) order(ctx context.Context, s *session.Session) (order, error) {
 	all, err := s.Reports(ctx)
 	if err != nil {
 		return order{}, err
 	}
 	var o order
-	if c.Job != "" {
-		o, err = c.existingOrder(ctx, s, all)
+	if t.Job != "" {
+		o, err = t.existingOrder(ctx, s, all)
 	} else {
-		o, err = c.newOrder(ctx, s, all)
+		o, err = t.newOrder(ctx, s, all)
 	}
 	switch {
 	case err != nil:
 		return o, err
-	case c.Acknowledge && !o.report.Feed:
-		return o, exitf(exitUsage, "--acknowledge is for a feed, which is a report with mark_sql")
-	case c.Acknowledge && !s.access.App:
-		return o, s.needs("app", "--acknowledge")
+	case t.Acknowledge && !o.report.Feed:
+		return o, exit.Errorf(exit.Usage, "--acknowledge is for a feed, which is a report with mark_sql")
+	case t.Acknowledge && !s.Can.App:
+		return o, s.Needs("app", "--acknowledge")
 	case o.ended:
 		return o, nil
 	}
 
 	settings, err := s.Settings(ctx)
 	if settings.Paused {
-		remark("The queue is paused, so the job waits for `pgexport resume`.")
+		terminal.Remark("The queue is paused, so the job waits for `pgexport resume`.")
 	} else if o.report.Paused {
-		remark("The report is paused, so the job waits for `pgexport resume %s`.", o.report.Name)
+		terminal.Remark("The report is paused, so the job waits for `pgexport resume %s`.", o.report.Name)
 	}
 	return o, err
 }
 
-func (c *runCommand) existingOrder(ctx context.Context, s *session, all reports) (order, error) {
-	job, err := s.job(ctx, c.Job)
+func (t Task) existingOrder(ctx context.Context, s *session.Session, all session.Reports) (order, error) {
+	job, err := s.Job(ctx, t.Job)
 	if err != nil {
 		return order{}, err
 	}
-	if _, err := fileKindOf(c.Output, job.Format, job.Compression); err != nil {
-		return order{}, exitf(exitUsage, "%s does not fit job %s, which has the format %s and the compression %s",
-			c.Output, job.ID, job.Format, job.Compression)
+	if _, err := FileKindOf(t.Output, job.Format, job.Compression); err != nil {
+		return order{}, exit.Errorf(exit.Usage, "%s does not fit job %s, which has the format %s and the compression %s",
+			t.Output, job.ID, job.Format, job.Compression)
 	}
 	o := order{label: cmp.Or(job.Report, "query"), existingJob: job.ID, ended: job.Ended()}
 	o.Format, o.Compression = job.Format, job.Compression
-	o.report, _ = all.find(job.Report)
+	o.report, _ = all.Find(job.Report)
 	return o, nil
 }
 
-func (c *runCommand) newOrder(ctx context.Context, s *session, all reports) (o order, err error) {
-	if o.Request, err = c.request(c.Output); err != nil {
-		return o, err
-	}
-	o.label = cmp.Or(c.Name, "query")
+func (t Task) newOrder(ctx context.Context, s *session.Session, all session.Reports) (o order, err error) {
+	o.Request, o.label = t.Request, cmp.Or(t.Name, "query")
 
 	var isReport bool
-	if o.report, isReport = all.find(c.Name); isReport {
-		if o.Report = c.Name; !s.access.App {
-			return o, s.needs("app", "running a report")
+	if o.report, isReport = all.Find(t.Name); isReport {
+		if o.Report = t.Name; !s.Can.App {
+			return o, s.Needs("app", "running a report")
 		}
 		return o, nil
 	}
 
-	if o.Query = c.Query; c.Name != "" {
-		if err := o.selectTable(ctx, s, c.Name, all); err != nil {
+	if o.Query = t.Query; t.Name != "" {
+		if err := o.selectTable(ctx, s, t.Name, all); err != nil {
 			return o, err
 		}
 	}
-	if !s.access.Adhoc {
-		return o, s.needs("adhoc", "exporting a table or a query, rather than a report,")
+	if !s.Can.Adhoc {
+		return o, s.Needs("adhoc", "exporting a table or a query, rather than a report,")
 	}
 	return o, nil
 }
 
 // selectTable makes the order a query for a whole table or view.
-func (o *order) selectTable(ctx context.Context, s *session, name string, all reports) error {
+func (o *order) selectTable(ctx context.Context, s *session.Session, name string, all session.Reports) error {
 	// As written, and failing that as SQL reads it. The daemon may have another search_path.
 	table, err := jobs.Value[string](ctx, s.DB, `SELECT coalesce((
 		SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -111,11 +111,11 @@ func (o *order) selectTable(ctx context.Context, s *session, name string, all re
 	case err != nil:
 		return fmt.Errorf("look for a table %s: %w", name, err)
 	case table == "" && strings.ContainsAny(name, " \n"):
-		return exitf(exitUsage, "there is no report, table or view %q; for SQL, use --query", name)
+		return exit.Errorf(exit.Usage, "there is no report, table or view %q; for SQL, use --query", name)
 	case table == "":
-		return exitf(exitUsage, "there is no report, table or view %q; %s", name, all.choices())
+		return exit.Errorf(exit.Usage, "there is no report, table or view %q; %s", name, all.Choices())
 	case o.TenantID != nil || o.Filters != nil || o.Params != nil || o.OrderBy != nil:
-		return exitf(exitUsage, "%s is no report, so it takes no --tenant, --filter, --params or --order-by: "+
+		return exit.Errorf(exit.Usage, "%s is no report, so it takes no --tenant, --filter, --params or --order-by: "+
 			"use --query 'SELECT * FROM %[1]s WHERE ...', or add a report to pgexport.export_reports", table)
 	}
 

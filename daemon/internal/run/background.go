@@ -1,4 +1,4 @@
-package cli
+package run
 
 import (
 	"context"
@@ -9,39 +9,39 @@ import (
 	"pgexport/daemon"
 )
 
-// background is a daemon within another command's process.
-type background struct {
+// Background is a daemon within another command's process.
+type Background struct {
 	cancel  context.CancelFunc
-	stopped chan struct{}
+	Stopped chan struct{}
 	err     error
 }
 
-// startBackground runs until stop, so that the command can still cancel its job
+// StartBackground runs until Stop, so that the command can still cancel its job
 // after Ctrl-C. It logs nothing: the job's row says what went wrong.
-func startBackground(config daemon.Config) *background {
+func StartBackground(config daemon.Config) *Background {
 	config.Logger, config.Lease = slog.New(slog.DiscardHandler), 30*time.Second
 	config.ProgressEvery = 150 * time.Millisecond
 
 	ctx, cancel := context.WithCancel(context.Background())
-	b := &background{cancel: cancel, stopped: make(chan struct{})}
+	b := &Background{cancel: cancel, Stopped: make(chan struct{})}
 	go func() {
-		defer close(b.stopped)
+		defer close(b.Stopped)
 		b.err = daemon.Run(ctx, config)
 	}()
 	return b
 }
 
-// failure is nil for as long as the daemon runs.
-func (b *background) failure(context.Context) error {
+// Failure is nil for as long as the daemon runs.
+func (b *Background) Failure(context.Context) error {
 	select {
-	case <-b.stopped:
+	case <-b.Stopped:
 		return errors.Join(errors.New("the daemon stopped"), b.err)
 	default:
 		return nil
 	}
 }
 
-func (b *background) stop() {
+func (b *Background) Stop() {
 	b.cancel()
-	<-b.stopped
+	<-b.Stopped
 }

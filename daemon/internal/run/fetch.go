@@ -1,4 +1,4 @@
-package cli
+package run
 
 import (
 	"context"
@@ -12,24 +12,26 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strings"
 	"time"
 
+	"pgexport/daemon/internal/terminal"
 	"pgexport/jobs"
 	"pgexport/jobs/store"
 )
 
-// fetch saves a done job's file, which must match its row. files may be nil.
-func fetch(ctx context.Context, db *jobs.DB, files store.Store, job jobs.Job, out *output) error {
+// Fetch saves a done job's file, which must match its row. files may be nil.
+func Fetch(ctx context.Context, db *jobs.DB, files store.Store, job jobs.Job, out *Output) error {
 	content, err := openFile(ctx, db, files, job)
 	if err != nil {
 		return err
 	}
 	defer content.Close()
 
-	checked := &verifier{ctx: ctx, content: content, job: job, hash: sha256.New(), progress: new(bar)}
+	checked := &verifier{ctx: ctx, content: content, job: job, hash: sha256.New(), progress: new(terminal.Bar)}
 	if out.pending != nil {
-		checked.progress = startBar("Saving")
-		defer checked.progress.close()
+		checked.progress = terminal.StartBar("Saving")
+		defer checked.progress.Close()
 		return out.save(checked)
 	}
 
@@ -94,6 +96,20 @@ func refusal(response *http.Response) string {
 	return answer.Reason
 }
 
+// AskForUnknownLink succeeds if what answers is a daemon that has asked its database.
+func AskForUnknownLink(ctx context.Context, publicURL string) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	response, err := get(ctx, publicURL+"/download/"+strings.Repeat("0", 64)+"/status")
+	if err != nil {
+		return err
+	}
+	if reason := refusal(response); reason != "unknown_link" {
+		return fmt.Errorf("the answer is %s %s", response.Status, reason)
+	}
+	return nil
+}
+
 // verifier reads a file, and fails at its end unless it is the job's.
 type verifier struct {
 	ctx      context.Context
@@ -101,14 +117,14 @@ type verifier struct {
 	job      jobs.Job
 	hash     hash.Hash
 	size     int64
-	progress *bar
+	progress *terminal.Bar
 }
 
 func (v *verifier) Read(p []byte) (int, error) {
 	n, err := v.content.Read(p)
 	v.hash.Write(p[:n])
 	v.size += int64(n)
-	v.progress.show(v.size, v.job.BytesDone, countBytes(v.size))
+	v.progress.Show(v.size, v.job.BytesDone, terminal.CountBytes(v.size))
 
 	switch {
 	case v.ctx.Err() != nil:

@@ -1,59 +1,48 @@
-package cli
+package run
 
 import (
 	"cmp"
 	"context"
 	"fmt"
-	"io/fs"
 	"os"
 
 	"pgexport/daemon"
+	"pgexport/daemon/internal/exit"
+	"pgexport/daemon/internal/session"
+	"pgexport/daemon/internal/terminal"
 	"pgexport/jobs"
 	"pgexport/jobs/store"
 )
 
-type standInFlags struct {
-	SourceURL string   `group:"With no daemon up" placeholder:"URL" help:"Where rows are read. Default: --database-url."`
-	Storage   string   `group:"With no daemon up" placeholder:"PLACE" help:"A directory, or s3://bucket/prefix, that keeps the job's file. Default: a temporary one."`
-	FileMode  fileMode `group:"With no daemon up" default:"0600" help:"Permissions of the file in --storage."`
-	Parallel  int      `group:"With no daemon up" default:"2" help:"Connections that a large export may use."`
-}
-
 // standIn does one job in this process, if no daemon is up to do it.
 type standIn struct {
-	session *session
+	session *session.Session
 	config  daemon.Config
 	files   store.Store // nil without --storage
 	// unable is why it cannot stand in, if so.
 	unable error
 
-	running   *background
+	running   *Background
 	temporary string // its store's directory, if it made one
 }
 
 // newStandIn fails if nobody could do the job now, so that none is queued in vain.
-func (f standInFlags) newStandIn(ctx context.Context, s *session, database databaseFlags, o order) (*standIn, error) {
-	config, err := daemonFlags{
-		databaseFlags: database, SourceURL: f.SourceURL, Storage: f.Storage, FileMode: f.FileMode, Workers: 1, Parallel: f.Parallel,
-	}.config()
-	if err != nil {
-		return nil, err
-	}
+func newStandIn(ctx context.Context, s *session.Session, config daemon.Config, o order) (_ *standIn, err error) {
 	w := &standIn{session: s, config: config}
-	if f.Storage != "" {
-		if w.files, err = store.Open(ctx, f.Storage, fs.FileMode(f.FileMode)); err != nil {
+	if config.Storage != "" {
+		if w.files, err = store.Open(ctx, config.Storage, config.FileMode); err != nil {
 			return nil, err
 		}
 	}
 
 	const remedy = "start `pgexport serve`, or give --storage with a place that lasts"
 	switch {
-	case !s.access.Daemon:
-		w.unable = s.needs("daemon", "no daemon is up: start `pgexport serve`. Exporting without one")
+	case !s.Can.Daemon:
+		w.unable = s.Needs("daemon", "no daemon is up: start `pgexport serve`. Exporting without one")
 	case w.files == nil && o.report.Feed:
-		w.unable = exitf(exitUsage, "no daemon is up, and %s marks its rows as sent, so its file must be kept: %s", o.report.Name, remedy)
+		w.unable = exit.Errorf(exit.Usage, "no daemon is up, and %s marks its rows as sent, so its file must be kept: %s", o.report.Name, remedy)
 	case w.files == nil && o.existingJob != "":
-		w.unable = exitf(exitUsage, "no daemon is up, and whoever queued this job expects its file to be kept: %s", remedy)
+		w.unable = exit.Errorf(exit.Usage, "no daemon is up, and whoever queued this job expects its file to be kept: %s", remedy)
 	}
 	if w.unable == nil || o.ended {
 		return w, nil
@@ -69,7 +58,7 @@ func (f standInFlags) newStandIn(ctx context.Context, s *session, database datab
 func (w *standIn) cover(ctx context.Context, id string) (err error) {
 	switch {
 	case w.running != nil:
-		return w.running.failure(ctx)
+		return w.running.Failure(ctx)
 	case w.unable != nil:
 		return nil
 	}
@@ -84,7 +73,7 @@ func (w *standIn) cover(ctx context.Context, id string) (err error) {
 		}
 		w.config.Storage = w.temporary
 	}
-	w.running = startBackground(w.config)
+	w.running = StartBackground(w.config)
 	return nil
 }
 
@@ -95,7 +84,7 @@ func (w *standIn) holdsOnlyCopy(job jobs.Job) bool {
 
 func (w *standIn) close(ctx context.Context) {
 	if w.running != nil {
-		w.running.stop()
+		w.running.Stop()
 	}
 	if w.temporary == "" {
 		return
@@ -103,6 +92,6 @@ func (w *standIn) close(ctx context.Context) {
 	// If this fails, any janitor expires the job when it is due.
 	_ = w.session.ExpireTemporaryFiles(context.WithoutCancel(ctx), *w.config.OnlyJob)
 	if err := os.RemoveAll(w.temporary); err != nil {
-		remark("pgexport: %v", err)
+		terminal.Remark("pgexport: %v", err)
 	}
 }

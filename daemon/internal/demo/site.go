@@ -1,4 +1,4 @@
-package cli
+package demo
 
 import (
 	"context"
@@ -13,6 +13,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"pgexport/daemon"
+	"pgexport/daemon/internal/run"
+	"pgexport/daemon/internal/terminal"
 	"pgexport/jobs"
 	"pgexport/sql"
 	"pgexport/sql/localpg"
@@ -21,21 +23,21 @@ import (
 )
 
 //go:embed demo.sql
-var demoSQL string
+var setupSQL string
 
-// demoSite is a throwaway installation. Its logins are dba, who owns the
+// site is a throwaway installation. Its logins are dba, who owns the
 // database, exporter for the daemon, and shop for the application.
-type demoSite struct {
+type site struct {
 	server    *localpg.Server
 	password  string
 	storage   *tether.Dir
-	daemon    *background
+	daemon    *run.Background
 	dba, shop *jobs.DB
 }
 
-func (s *demoSite) url(login string) string { return s.server.LoginURL(login, s.password, "shop") }
+func (s *site) url(login string) string { return s.server.LoginURL(login, s.password, "shop") }
 
-func (s *demoSite) startServer(ctx context.Context) (err error) {
+func (s *site) startServer(ctx context.Context) (err error) {
 	// Minimal WAL spares the load from writing each row twice.
 	options := localpg.Options{Settings: []string{"wal_level=minimal", "max_wal_senders=0"}}
 	if s.server, err = localpg.New(ctx, options); err != nil {
@@ -57,7 +59,7 @@ func (s *demoSite) startServer(ctx context.Context) (err error) {
 	return err
 }
 
-func (s *demoSite) install(ctx context.Context, rows int) error {
+func (s *site) install(ctx context.Context, rows int) error {
 	conn, err := pgx.Connect(ctx, s.url("dba"))
 	if err != nil {
 		return err
@@ -71,11 +73,11 @@ func (s *demoSite) install(ctx context.Context, rows int) error {
 		return err
 	}
 	slowRows := min(rows, 100_000)
-	_, err = conn.Exec(ctx, fmt.Sprintf(demoSQL, slowRows, max(slowRows/100, 1)))
+	_, err = conn.Exec(ctx, fmt.Sprintf(setupSQL, slowRows, max(slowRows/100, 1)))
 	return err
 }
 
-func (s *demoSite) startDaemon(ctx context.Context) (err error) {
+func (s *site) startDaemon(ctx context.Context) (err error) {
 	if s.dba, err = s.connect("dba"); err != nil {
 		return err
 	}
@@ -89,14 +91,14 @@ func (s *demoSite) startDaemon(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.daemon = startBackground(daemon.Config{
+	s.daemon = run.StartBackground(daemon.Config{
 		Database: exporter, Direct: exporter, Source: exporter,
 		Storage: filepath.Join(s.storage.Path, "exports"), FileMode: 0o600, Workers: 4, Parallel: 2,
 		Delivery: daemon.DeliveryConfig{HTTP: "127.0.0.1:0"},
 	})
 
 	// Links must name the port that the daemon was given.
-	for s.daemon.failure(ctx) == nil {
+	for s.daemon.Failure(ctx) == nil {
 		set, err := jobs.Call[struct{ PublicURL string }](ctx, s.dba, `
 			UPDATE pgexport.export_settings SET public_url = 'http://' || address
 			FROM pgexport.link_servers() RETURNING public_url`)
@@ -105,10 +107,10 @@ func (s *demoSite) startDaemon(ctx context.Context) (err error) {
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
-	return s.daemon.failure(ctx)
+	return s.daemon.Failure(ctx)
 }
 
-func (s *demoSite) connect(login string) (*jobs.DB, error) {
+func (s *site) connect(login string) (*jobs.DB, error) {
 	config, err := pgxpool.ParseConfig(s.url(login))
 	if err != nil {
 		return nil, err
@@ -117,9 +119,9 @@ func (s *demoSite) connect(login string) (*jobs.DB, error) {
 }
 
 // close undoes as much as was started.
-func (s *demoSite) close() {
+func (s *site) close() {
 	if s.daemon != nil {
-		s.daemon.stop()
+		s.daemon.Stop()
 	}
 	for _, db := range []*jobs.DB{s.dba, s.shop} {
 		if db != nil {
@@ -128,12 +130,12 @@ func (s *demoSite) close() {
 	}
 	if s.storage != nil {
 		if err := s.storage.Close(); err != nil {
-			remark("pgexport: %v", err)
+			terminal.Remark("pgexport: %v", err)
 		}
 	}
 	if s.server != nil {
 		if err := s.server.Close(); err != nil {
-			remark("pgexport: %v", err)
+			terminal.Remark("pgexport: %v", err)
 		}
 	}
 }

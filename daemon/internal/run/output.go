@@ -1,4 +1,4 @@
-package cli
+package run
 
 import (
 	"errors"
@@ -10,25 +10,25 @@ import (
 	"syscall"
 
 	"github.com/google/renameio/v2"
+
+	"pgexport/daemon/internal/exit"
+	"pgexport/daemon/internal/terminal"
 )
 
-// errReaderLeft is no fault: the other end of a pipe, such as head, has had enough.
-var errReaderLeft = errors.New("the reader closed the pipe")
-
-// output is where a file is saved. It is opened before the export, so that a
+// Output is where a file is saved. It is opened before the export, so that a
 // wrong path costs nothing.
-type output struct {
+type Output struct {
 	file    *os.File
 	pending *renameio.PendingFile // nil for a pipe or a device, which cannot be replaced
 }
 
-func openOutput(path string) (*output, error) {
+func OpenOutput(path string) (*Output, error) {
 	if path == "-" || path == "/dev/stdout" {
-		return &output{file: os.Stdout}, nil
+		return &Output{file: os.Stdout}, nil
 	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		file, err := os.OpenFile(path, os.O_WRONLY, 0)
-		return &output{file: file}, err
+		return &Output{file: file}, err
 	}
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
@@ -40,18 +40,18 @@ func openOutput(path string) (*output, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	return &output{file: pending.File, pending: pending}, nil
+	return &Output{file: pending.File, pending: pending}, nil
 }
 
 // save gives the file its name only if content ends without an error.
-func (o *output) save(content io.Reader) (err error) {
-	if isTerminal(o.file) {
-		return copyPrintable(o.file, content)
+func (o *Output) save(content io.Reader) (err error) {
+	if terminal.Is(o.file) {
+		return terminal.CopyPrintable(o.file, content)
 	}
 	_, err = io.Copy(o.file, content)
 	switch {
 	case errors.Is(err, syscall.EPIPE):
-		return errReaderLeft
+		return exit.ErrReaderLeft
 	case err != nil || o.pending == nil:
 		return err
 	}
@@ -66,7 +66,7 @@ func (o *output) save(content io.Reader) (err error) {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-func (o *output) close() {
+func (o *Output) Close() {
 	if o.pending != nil {
 		_ = o.pending.Cleanup()
 	} else if o.file != os.Stdout {

@@ -1,4 +1,4 @@
-package cli
+package demo
 
 import (
 	"context"
@@ -10,7 +10,7 @@ import (
 	"pgexport/jobs"
 )
 
-const demoStaying = `
+const staying = `
 Watch an export in your browser. This is an application's Export button,
 on a report that is slow on purpose:
 
@@ -33,7 +33,7 @@ Serving until Ctrl-C, which removes the database.
 
 // stay serves until ctx ends. A link to a job made now would soon lead straight
 // to its file, so the progress page is behind a button that makes a new job.
-func (s *demoSite) stay(ctx context.Context, doneJob string) error {
+func (s *site) stay(ctx context.Context, doneJob string) error {
 	link, err := jobs.Value[string](ctx, s.shop, "SELECT pgexport.download_url($1, '1 day')", doneJob)
 	if err != nil {
 		return err
@@ -48,16 +48,16 @@ func (s *demoSite) stay(ctx context.Context, doneJob string) error {
 	go func() { _ = server.Serve(listener) }() // returns when it is closed
 	defer server.Close()
 
-	fmt.Printf(demoStaying, listener.Addr(), link, s.server.Program("psql"), s.url("shop"))
+	fmt.Printf(staying, listener.Addr(), link, s.server.Program("psql"), s.url("shop"))
 	select {
 	case <-ctx.Done():
 		return nil
-	case <-s.daemon.stopped:
-		return s.daemon.failure(ctx)
+	case <-s.daemon.Stopped:
+		return s.daemon.Failure(ctx)
 	}
 }
 
-func (s *demoSite) exportButton(w http.ResponseWriter, r *http.Request) {
+func (s *site) exportButton(w http.ResponseWriter, r *http.Request) {
 	link, err := jobs.Value[string](r.Context(), s.shop,
 		`SELECT pgexport.download_url(pgexport.enqueue('{"report": "slow_orders", "format": "xlsx"}'))`)
 	if err != nil {

@@ -1,4 +1,4 @@
-package cli
+package run
 
 import (
 	"cmp"
@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"pgexport/daemon/internal/exit"
+	"pgexport/daemon/internal/terminal"
 	"pgexport/jobs"
 )
 
@@ -13,11 +15,11 @@ import (
 // a command stops following its job.
 const outagePatience = time.Minute
 
-// follow shows a job's progress until it ends, and fails unless it is done.
+// Follow shows a job's progress until it ends, and fails unless it is done.
 // It calls meanwhile each time that it finds the job unfinished.
-func follow(ctx context.Context, db *jobs.DB, id, label string, meanwhile func(context.Context) error) (jobs.Job, error) {
-	progress := startBar(label)
-	defer progress.close()
+func Follow(ctx context.Context, db *jobs.DB, id, label string, meanwhile func(context.Context) error) (jobs.Job, error) {
+	progress := terminal.StartBar(label)
+	defer progress.Close()
 
 	answered := time.Now()
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 150*time.Millisecond) {
@@ -26,18 +28,18 @@ func follow(ctx context.Context, db *jobs.DB, id, label string, meanwhile func(c
 		case err != nil && (!jobs.Transient(err) || time.Since(answered) > outagePatience):
 			return jobs.Job{}, fmt.Errorf("follow job %s: %w", id, err)
 		case err != nil:
-			progress.show(0, 0, "waiting for the database")
+			progress.Show(0, 0, "waiting for the database")
 		case len(found) == 0:
-			return jobs.Job{}, exitf(exitJob, "job %s was deleted", id)
+			return jobs.Job{}, exit.Errorf(exit.Job, "job %s was deleted", id)
 		case found[0].Ended():
 			return found[0], outcome(found[0])
 		default:
 			answered = time.Now()
 			job := found[0]
 			if job.Status == jobs.Queued {
-				progress.show(0, 0, cmp.Or(waits[job.WaitingFor], "waiting"))
+				progress.Show(0, 0, cmp.Or(waits[job.WaitingFor], "waiting"))
 			} else {
-				progress.show(job.RowsDone, job.RowsEstimated, countRows(job.RowsDone)+", "+countBytes(job.BytesDone))
+				progress.Show(job.RowsDone, job.RowsEstimated, terminal.CountRows(job.RowsDone)+", "+terminal.CountBytes(job.BytesDone))
 			}
 			if err := meanwhile(ctx); err != nil {
 				return job, err
@@ -76,10 +78,10 @@ func outcome(job jobs.Job) error {
 	case jobs.Done:
 		return nil
 	case jobs.Failed:
-		return exitf(exitJob, "job %s failed with %s: %s\n%s", job.ID, job.ErrorCode, job.Error, remedies[job.ErrorCode])
+		return exit.Errorf(exit.Job, "job %s failed with %s: %s\n%s", job.ID, job.ErrorCode, job.Error, remedies[job.ErrorCode])
 	case jobs.Expired:
-		return exitf(exitJob, "the file of job %s has expired; `pgexport retry` makes a new one", job.ID)
+		return exit.Errorf(exit.Job, "the file of job %s has expired; `pgexport retry` makes a new one", job.ID)
 	default:
-		return exitf(exitJob, "job %s was %s", job.ID, job.Status)
+		return exit.Errorf(exit.Job, "job %s was %s", job.ID, job.Status)
 	}
 }
