@@ -167,7 +167,7 @@ func (d *daemon) pruneDelivery(ctx context.Context) error {
 func (d *daemon) watchLinks(ctx context.Context) {
 	var known []string
 	d.every(ctx, "checking public_url", d.config.Lease, nil, func(ctx context.Context) error {
-		problems, err := web.Misconfigurations(ctx, d.db, web.Endpoint{Address: d.delivery.address, StoreID: d.worker.StoreID})
+		problems, err := web.Misconfigurations(ctx, d.db, jobs.LinkServer{Address: d.delivery.address, StoreID: d.worker.StoreID})
 		if err != nil {
 			return err
 		}

@@ -55,3 +55,6 @@ func (db *DB) CheckSchema(ctx context.Context) error {
 	}
 	return nil
 }
+
+// Ping sends a notification on pgexport_ping, to show a listener that they arrive.
+func (db *DB) Ping(ctx context.Context) error { return db.Exec(ctx, "NOTIFY pgexport_ping") }

@@ -77,6 +77,15 @@ func Call[T any](ctx context.Context, db *DB, sql string, args ...any) ([]T, err
 	return values, nil
 }
 
+// row runs one statement that returns one row.
+func row[T any](ctx context.Context, db *DB, sql string, args ...any) (value T, err error) {
+	err = db.run(ctx, sql, args, func(rows pgx.Rows) (err error) {
+		value, err = pgx.CollectExactlyOneRow(rows, pgx.RowToStructByName[T])
+		return err
+	})
+	return value, err
+}
+
 // Value runs one statement that returns one value.
 func Value[T any](ctx context.Context, db *DB, sql string, args ...any) (T, error) {
 	var value T
@@ -128,9 +137,9 @@ func (db *DB) run(ctx context.Context, sql string, args []any, read func(pgx.Row
 
 // refuseReadOnly makes a read fail on a demoted server as a write does. It would
 // succeed, and miss all that has happened on the new primary.
-func refuseReadOnly(row pgx.Row) error {
+func refuseReadOnly(shown pgx.Row) error {
 	var readOnly string
-	if err := row.Scan(&readOnly); err != nil || readOnly == "off" {
+	if err := shown.Scan(&readOnly); err != nil || readOnly == "off" {
 		return err
 	}
 	return &pgconn.PgError{Severity: "ERROR", Code: pgerrcode.ReadOnlySQLTransaction, Message: "the server no longer takes writes"}

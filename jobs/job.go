@@ -62,8 +62,3 @@ func (db *DB) Find(ctx context.Context, prefix string) ([]Job, error) {
 		WHERE id BETWEEN rpad(replace($1, '-', ''), 32, '0')::uuid AND rpad(replace($1, '-', ''), 32, 'f')::uuid
 		ORDER BY id LIMIT 5`, prefix)
 }
-
-// DownloadURL makes a link that is only good for starting a download now.
-func (db *DB) DownloadURL(ctx context.Context, id string) (string, error) {
-	return Value[string](ctx, db, "SELECT pgexport.download_url($1, '2 minutes', current_user)", id)
-}

@@ -16,6 +16,11 @@ func (db *DB) Retry(ctx context.Context, id string) (bool, error) {
 	return Value[bool](ctx, db, "SELECT pgexport.retry($1)", id)
 }
 
+// Acknowledge lets a feed's file expire.
+func (db *DB) Acknowledge(ctx context.Context, id string) error {
+	return db.Exec(ctx, "SELECT pgexport.acknowledge($1)", id)
+}
+
 // SetPaused pauses or resumes one report, or the queue if report is empty.
 func (db *DB) SetPaused(ctx context.Context, report string, paused bool) error {
 	if report == "" {
@@ -39,11 +44,7 @@ type Settings struct {
 
 // Settings returns the current ones.
 func (db *DB) Settings(ctx context.Context) (Settings, error) {
-	rows, err := Call[Settings](ctx, db, "SELECT paused, public_url, max_duration FROM pgexport.export_settings")
-	if err != nil {
-		return Settings{}, err
-	}
-	return rows[0], nil
+	return row[Settings](ctx, db, "SELECT paused, public_url, max_duration FROM pgexport.export_settings")
 }
 
 // LiveDaemon is a row of export_daemons.

@@ -3,6 +3,10 @@ package jobs
 import (
 	"context"
 	"encoding/json"
+
+	"github.com/jackc/pgerrcode"
+
+	"pgexport/sql"
 )
 
 // Request is what an application writes in a job's row. A zero field means the default.
@@ -51,15 +55,11 @@ type Access struct {
 
 // Access says what this login may do.
 func (db *DB) Access(ctx context.Context) (Access, error) {
-	rows, err := Call[Access](ctx, db, `
+	return row[Access](ctx, db, `
 		SELECT current_user AS login, app OR adhoc AS app, adhoc, daemon
 		FROM has_function_privilege('pgexport.level_app()', 'EXECUTE') AS app,
 		     has_function_privilege('pgexport.level_adhoc()', 'EXECUTE') AS adhoc,
 		     has_function_privilege('pgexport.level_daemon()', 'EXECUTE') AS daemon`)
-	if err != nil {
-		return Access{}, err
-	}
-	return rows[0], nil
 }
 
 // Report is as much of a report as a command needs.
@@ -72,4 +72,17 @@ type Report struct {
 // Reports returns them all, by name.
 func (db *DB) Reports(ctx context.Context) ([]Report, error) {
 	return Call[Report](ctx, db, "SELECT name, mark_sql IS NOT NULL AS feed, paused FROM pgexport.export_reports ORDER BY name")
+}
+
+// FindTable returns the full name of a table or view, or "" if there is none.
+func (db *DB) FindTable(ctx context.Context, name string) (string, error) {
+	// As written, and failing that as SQL reads it. The daemon may have another search_path.
+	table, err := Value[string](ctx, db, `SELECT coalesce((
+		SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+		WHERE c.oid = coalesce(to_regclass(quote_ident($1)), to_regclass($1)) AND relkind IN ('r', 'p', 'f', 'v', 'm')), '')`, name)
+	switch sql.State(err) {
+	case pgerrcode.InvalidName, pgerrcode.SyntaxError, pgerrcode.FeatureNotSupported:
+		err = nil // it is no name at all
+	}
+	return table, err
 }

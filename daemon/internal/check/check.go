@@ -87,15 +87,13 @@ func (c *checkup) checkStorage(ctx context.Context) {
 
 // checkDatabase reports whether a daemon could use the job table.
 func (c *checkup) checkDatabase(ctx context.Context) bool {
-	type server struct{ Login, Name, Version string }
-	found, err := jobs.Call[server](ctx, c.db,
-		"SELECT current_user AS login, current_database() AS name, split_part(current_setting('server_version'), ' ', 1) AS version")
+	server, err := c.db.Server(ctx)
 	if err != nil {
 		c.note("database", fail, err.Error(), "Give --database-url the primary, as postgres://user:password@host/name.")
 		return false
 	}
-	login := found[0].Login
-	c.note("database", pass, fmt.Sprintf("%s as %s, on PostgreSQL %s", found[0].Name, login, found[0].Version), "")
+	login := server.Login
+	c.note("database", pass, fmt.Sprintf("%s as %s, on PostgreSQL %s", server.Name, login, server.Version), "")
 
 	err = c.db.CheckSchema(ctx)
 	if err != nil && !denied(err) {
@@ -135,7 +133,7 @@ func (c *checkup) checkListen(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	if _, err = conn.Exec(ctx, "LISTEN pgexport_ping"); err == nil {
-		err = c.db.Exec(ctx, "NOTIFY pgexport_ping")
+		err = c.db.Ping(ctx)
 	}
 	if err == nil {
 		_, err = conn.WaitForNotification(ctx)

@@ -42,7 +42,7 @@ func (c *checkup) checkDaemons(ctx context.Context) {
 func (c *checkup) checkLinks(ctx context.Context) {
 	const check = "public_url"
 	publicURL := strings.TrimRight(c.settings.PublicURL, "/")
-	servers, err := jobs.Call[web.Endpoint](ctx, c.db, "SELECT * FROM pgexport.link_servers()")
+	servers, err := c.db.LinkServers(ctx)
 	if err != nil {
 		c.note(check, fail, err.Error(), "")
 		return
@@ -71,7 +71,7 @@ func (c *checkup) checkLinks(ctx context.Context) {
 	if address.IP == nil {
 		address.IP = net.IPv6unspecified // as a listener prints it
 	}
-	switch problems, err := web.Misconfigurations(ctx, c.db, web.Endpoint{Address: address.String(), StoreID: c.storeID}); {
+	switch problems, err := web.Misconfigurations(ctx, c.db, jobs.LinkServer{Address: address.String(), StoreID: c.storeID}); {
 	case err != nil:
 		c.note(check, fail, err.Error(), "")
 	case len(problems) > 0:

@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -20,32 +21,28 @@ import (
 // anyTenant reads as a number, as text and as a UUID.
 var anyTenant = strings.Repeat("0", 32)
 
-// probe is a row of pgexport.report_probes.
-type probe struct {
-	Report, Source   string
-	GuessesArguments bool
-	Plan             export.Plan
-}
-
 func (c *checkup) checkReports(ctx context.Context, source *export.Source, reader string) error {
-	type problem struct{ Report, Problem string }
-	problems, err := jobs.Call[problem](ctx, c.db, "SELECT * FROM pgexport.check_reports($1)", reader)
+	problems, err := c.db.ReportProblems(ctx, reader)
 	if err != nil {
 		return err
 	}
 	broken := map[string]bool{}
 	for _, p := range problems {
-		broken[p.Report] = true
-		c.note("report "+p.Report, fail, p.Problem, "Mend the source, or the report's row in pgexport.export_reports.")
+		broken[p.Name] = true
+		c.note("report "+p.Name, fail, p.Problem, "Mend the source, or the report's row in pgexport.export_reports.")
 	}
 
-	probes, err := jobs.Call[probe](ctx, c.db, "SELECT * FROM pgexport.report_probes($1)", cmp.Or(c.tenant, anyTenant))
+	probes, err := c.db.Probes(ctx, cmp.Or(c.tenant, anyTenant))
 	if err != nil {
 		return err
 	}
 	for _, p := range probes {
+		var plan export.Plan
+		if err := json.Unmarshal(p.Plan, &plan); err != nil {
+			return err
+		}
 		if !broken[p.Report] {
-			c.judge(p, reader, readRow(ctx, source, p.Plan))
+			c.judge(p, plan, reader, readRow(ctx, source, plan))
 		}
 	}
 
@@ -70,8 +67,8 @@ func (c *checkup) checkReports(ctx context.Context, source *export.Source, reade
 	return nil
 }
 
-func (c *checkup) judge(p probe, reader string, err error) {
-	check, role := "report "+p.Report, cmp.Or(p.Plan.RunAs, reader)
+func (c *checkup) judge(p jobs.Probe, plan export.Plan, reader string, err error) {
+	check, role := "report "+p.Report, cmp.Or(plan.RunAs, reader)
 	switch {
 	case err == nil:
 		c.note(check, pass, "read "+p.Source+" as "+role, "")
@@ -89,19 +86,17 @@ func (c *checkup) judge(p probe, reader string, err error) {
 	case c.tenant == "" && sql.State(err) == pgerrcode.InvalidTextRepresentation:
 		c.note(check, warn, "with a made-up tenant and no requester: "+exit.Explain(err), "Give --tenant, or try it with `pgexport run`.")
 	default:
-		c.note(check, fail, exit.Explain(err), "Make this work on the source, as "+role+": "+p.Plan.Query)
+		c.note(check, fail, exit.Explain(err), "Make this work on the source, as "+role+": "+plan.Query)
 	}
 }
 
 func (c *checkup) checkSchedules(ctx context.Context) {
-	type schedule struct{ Name, LastError string }
-	failing, err := jobs.Call[schedule](ctx, c.db,
-		"SELECT name, last_error FROM pgexport.export_schedules WHERE last_error IS NOT NULL AND NOT paused ORDER BY name")
+	failing, err := c.db.ScheduleProblems(ctx)
 	if err != nil {
 		c.note("schedules", fail, err.Error(), "")
 	}
 	for _, s := range failing {
-		c.note("schedule "+s.Name, warn, s.LastError, "Mend its row in pgexport.export_schedules, or its report.")
+		c.note("schedule "+s.Name, warn, s.Problem, "Mend its row in pgexport.export_schedules, or its report.")
 	}
 }
 

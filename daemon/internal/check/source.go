@@ -10,7 +10,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"pgexport/jobs"
 	"pgexport/jobs/export"
 	"pgexport/jobs/store"
 )
@@ -51,7 +50,7 @@ func (c *checkup) checkSource(ctx context.Context) {
 }
 
 func (c *checkup) askSource(ctx context.Context) (sourceServer, error) {
-	position, err := jobs.Value[string](ctx, c.db, "SELECT pg_current_wal_flush_lsn()::text")
+	position, err := c.db.WALPosition(ctx)
 	if err != nil {
 		return sourceServer{}, err
 	}

@@ -13,7 +13,6 @@ import (
 
 	"pgexport/daemon/internal/run"
 	"pgexport/daemon/internal/terminal"
-	"pgexport/jobs"
 )
 
 const (
@@ -107,7 +106,7 @@ func (s *site) export(ctx context.Context, insert, path string) (string, error) 
 
 	fmt.Printf("\n    %s\n\n", strings.ReplaceAll(insert, "\n", "\n    "))
 	began := time.Now()
-	id, err := jobs.Value[string](ctx, s.shop, insert)
+	id, err := s.ask(ctx, "shop", insert)
 	if err != nil {
 		return "", err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	_ "embed"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"syscall"
@@ -28,11 +29,11 @@ var setupSQL string
 // site is a throwaway installation. Its logins are dba, who owns the
 // database, exporter for the daemon, and shop for the application.
 type site struct {
-	server    *localpg.Server
-	password  string
-	storage   *tether.Dir
-	daemon    *run.Background
-	dba, shop *jobs.DB
+	server   *localpg.Server
+	password string
+	storage  *tether.Dir
+	daemon   *run.Background
+	shop     *jobs.DB
 }
 
 func (s *site) url(login string) string { return s.server.LoginURL(login, s.password, "shop") }
@@ -78,10 +79,11 @@ func (s *site) install(ctx context.Context, rows int) error {
 }
 
 func (s *site) startDaemon(ctx context.Context) (err error) {
-	if s.dba, err = s.connect("dba"); err != nil {
+	shop, err := pgxpool.ParseConfig(s.url("shop"))
+	if err != nil {
 		return err
 	}
-	if s.shop, err = s.connect("shop"); err != nil {
+	if s.shop, err = jobs.Connect(shop, 2); err != nil {
 		return err
 	}
 	if s.storage, err = tether.New("store", nil, syscall.SIGTERM); err != nil {
@@ -99,10 +101,10 @@ func (s *site) startDaemon(ctx context.Context) (err error) {
 
 	// Links must name the port that the daemon was given.
 	for s.daemon.Failure(ctx) == nil {
-		set, err := jobs.Call[struct{ PublicURL string }](ctx, s.dba, `
+		_, err := s.ask(ctx, "dba", `
 			UPDATE pgexport.export_settings SET public_url = 'http://' || address
 			FROM pgexport.link_servers() RETURNING public_url`)
-		if err != nil || len(set) > 0 {
+		if !errors.Is(err, pgx.ErrNoRows) {
 			return err
 		}
 		time.Sleep(10 * time.Millisecond)
@@ -110,12 +112,15 @@ func (s *site) startDaemon(ctx context.Context) (err error) {
 	return s.daemon.Failure(ctx)
 }
 
-func (s *site) connect(login string) (*jobs.DB, error) {
-	config, err := pgxpool.ParseConfig(s.url(login))
+// ask runs a statement as that login would type it, and returns its one value.
+func (s *site) ask(ctx context.Context, login, statement string, args ...any) (value string, err error) {
+	conn, err := pgx.Connect(ctx, s.url(login))
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	return jobs.Connect(config, 2)
+	defer conn.Close(ctx)
+	err = conn.QueryRow(ctx, statement, args...).Scan(&value)
+	return value, err
 }
 
 // close undoes as much as was started.
@@ -123,10 +128,8 @@ func (s *site) close() {
 	if s.daemon != nil {
 		s.daemon.Stop()
 	}
-	for _, db := range []*jobs.DB{s.dba, s.shop} {
-		if db != nil {
-			db.Close()
-		}
+	if s.shop != nil {
+		s.shop.Close()
 	}
 	if s.storage != nil {
 		if err := s.storage.Close(); err != nil {

@@ -6,8 +6,6 @@ import (
 	"net"
 	"net/http"
 	"time"
-
-	"pgexport/jobs"
 )
 
 const staying = `
@@ -34,7 +32,7 @@ Serving until Ctrl-C, which removes the database.
 // stay serves until ctx ends. A link to a job made now would soon lead straight
 // to its file, so the progress page is behind a button that makes a new job.
 func (s *site) stay(ctx context.Context, doneJob string) error {
-	link, err := jobs.Value[string](ctx, s.shop, "SELECT pgexport.download_url($1, '1 day')", doneJob)
+	link, err := s.ask(ctx, "shop", "SELECT pgexport.download_url($1, '1 day')", doneJob)
 	if err != nil {
 		return err
 	}
@@ -58,7 +56,7 @@ func (s *site) stay(ctx context.Context, doneJob string) error {
 }
 
 func (s *site) exportButton(w http.ResponseWriter, r *http.Request) {
-	link, err := jobs.Value[string](r.Context(), s.shop,
+	link, err := s.ask(r.Context(), "shop",
 		`SELECT pgexport.download_url(pgexport.enqueue('{"report": "slow_orders", "format": "xlsx"}'))`)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	netmail "net/mail"
 	"strings"
-	"time"
 
 	"github.com/wneessen/go-mail"
 
@@ -39,7 +38,7 @@ func NewMail(db *jobs.DB, smtpURL, from string, set *templates.Set) (*Mail, erro
 func (*Mail) Kind() string { return "mail" }
 
 // Send implements Channel.
-func (m *Mail) Send(ctx context.Context, notice Notice) error {
+func (m *Mail) Send(ctx context.Context, notice jobs.Notice) error {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	client, err := m.server.dial(ctx)
@@ -63,13 +62,8 @@ func (m *Mail) Send(ctx context.Context, notice Notice) error {
 	return nil
 }
 
-func (m *Mail) compose(ctx context.Context, notice Notice) (*mail.Msg, error) {
-	type prepared struct {
-		Recipient, Status, ErrorCode, Report, FileName, URL string
-		Rows, Bytes                                         int64
-		ExpiresAt                                           *time.Time
-	}
-	found, err := jobs.Call[prepared](ctx, m.db, "SELECT * FROM pgexport.prepare_mail($1)", notice.ID)
+func (m *Mail) compose(ctx context.Context, notice jobs.Notice) (*mail.Msg, error) {
+	found, err := m.db.PrepareMail(ctx, notice)
 	if err != nil {
 		return nil, fmt.Errorf("prepare mail: %w", err)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"pgexport/daemon/internal/notice/smtptest"
 	"pgexport/daemon/internal/templates"
+	"pgexport/jobs"
 	"pgexport/sql/pgtest"
 	"pgexport/sql/pgtest/jobtest"
 )
@@ -102,7 +103,7 @@ func TestASilentMailServerIsHungUpOn(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	mail := office{}.mail(t, "smtp://"+listener.Addr().String())
 	sent := make(chan error)
-	go func() { sent <- mail.Send(ctx, Notice{}) }()
+	go func() { sent <- mail.Send(ctx, jobs.Notice{}) }()
 
 	conn, err := listener.Accept()
 	must(t, err)

@@ -26,14 +26,6 @@ const (
 	shutdownGrace = 2 * time.Second
 )
 
-// Notice is one message to deliver.
-type Notice struct {
-	ID      string // the same in every attempt, so that a receiver can drop repeats
-	JobID   string
-	Attempt int
-	Payload string // JSON
-}
-
 // errMoot is a Channel's answer for a notice that has been overtaken.
 var errMoot = errors.New("the job has since been retried, or its file has gone")
 
@@ -41,7 +33,7 @@ var errMoot = errors.New("the job has since been retried, or its file has gone")
 // they hold no secret and no address.
 type Channel interface {
 	Kind() string
-	Send(ctx context.Context, notice Notice) error
+	Send(ctx context.Context, notice jobs.Notice) error
 }
 
 // Sender sends the due notices of one channel. Each channel has its own, so
@@ -79,7 +71,7 @@ func (s *Sender) Wait() { s.sending.Wait() }
 // Drain makes one attempt at each notice that is due now. It leaves what
 // fails for later, so it ends even if the receiver is down.
 func (s *Sender) Drain(ctx context.Context) error {
-	now, err := jobs.Value[time.Time](ctx, s.db, "SELECT clock_timestamp()")
+	now, err := s.db.Now(ctx)
 	for started := 1; err == nil && started > 0; {
 		started, err = s.start(ctx, &now)
 		s.Wait()
@@ -93,8 +85,7 @@ func (s *Sender) start(ctx context.Context, dueBy *time.Time) (int, error) {
 	if room == 0 {
 		return 0, nil
 	}
-	due, err := jobs.Call[Notice](ctx, s.db,
-		"SELECT * FROM pgexport.claim_notices($1, $2, $3, $4)", s.channel.Kind(), room, lease, dueBy)
+	due, err := s.db.ClaimNotices(ctx, s.channel.Kind(), room, lease, dueBy)
 	if err != nil {
 		return 0, fmt.Errorf("claim notices: %w", err)
 	}
@@ -109,7 +100,7 @@ func (s *Sender) start(ctx context.Context, dueBy *time.Time) (int, error) {
 	return len(due), nil
 }
 
-func (s *Sender) attempt(ctx context.Context, notice Notice) {
+func (s *Sender) attempt(ctx context.Context, notice jobs.Notice) {
 	log := s.log.With("job", notice.JobID, "attempt", notice.Attempt)
 
 	sendCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sendTimeout)
@@ -124,18 +115,18 @@ func (s *Sender) attempt(ctx context.Context, notice Notice) {
 	}
 }
 
-func (s *Sender) record(ctx context.Context, log *slog.Logger, notice Notice, failure error) error {
+func (s *Sender) record(ctx context.Context, log *slog.Logger, notice jobs.Notice, failure error) error {
 	if failure == nil {
 		log.Info("notice sent")
-		return s.db.Exec(ctx, "SELECT pgexport.close_notice($1, 'notice_sent', NULL)", notice.ID)
+		return s.db.NoticeSent(ctx, notice)
 	}
 	if errors.Is(failure, errMoot) {
 		log.Info("notice dropped", "reason", failure)
-		return s.db.Exec(ctx, "SELECT pgexport.close_notice($1, 'notice_abandoned', $2)", notice.ID, failure.Error())
+		return s.db.AbandonNotice(ctx, notice, failure.Error())
 	}
 	// A receiver's words may be any bytes, which a text column would refuse.
 	message := strings.ToValidUTF8(strings.ReplaceAll(failure.Error(), "\x00", ""), "?")
-	abandoned, err := jobs.Value[bool](ctx, s.db, "SELECT pgexport.fail_notice($1, $2, $3)", notice.ID, notice.Attempt, message)
+	abandoned, err := s.db.FailNotice(ctx, notice, message)
 	if abandoned {
 		log.Error("notice given up after a day", "error", failure)
 	} else {

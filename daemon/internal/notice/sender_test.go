@@ -80,11 +80,11 @@ func (o office) cancelJobs(t *testing.T, n int) {
 
 type channel struct {
 	kind string
-	send func(context.Context, Notice) error
+	send func(context.Context, jobs.Notice) error
 }
 
-func (c channel) Kind() string                             { return c.kind }
-func (c channel) Send(ctx context.Context, n Notice) error { return c.send(ctx, n) }
+func (c channel) Kind() string                                  { return c.kind }
+func (c channel) Send(ctx context.Context, n jobs.Notice) error { return c.send(ctx, n) }
 
 func TestSeveralDaemonsSendEachNoticeOnce(t *testing.T) {
 	t.Parallel()
@@ -93,7 +93,7 @@ func TestSeveralDaemonsSendEachNoticeOnce(t *testing.T) {
 	var seen sync.Map
 	var sent atomic.Int32
 	for range 3 {
-		o.run(t, channel{"webhook", func(_ context.Context, n Notice) error {
+		o.run(t, channel{"webhook", func(_ context.Context, n jobs.Notice) error {
 			if _, again := seen.LoadOrStore(n.ID, true); again {
 				t.Errorf("notice %s was sent twice", n.ID)
 			}
@@ -112,7 +112,7 @@ func TestAHungReceiverHoldsUpNoOtherKindAndLosesNothing(t *testing.T) {
 	o := newOffice(t)
 	o.cancelJobs(t, 2*atOnce)
 	var hanging atomic.Int32
-	stop := o.run(t, channel{"webhook", func(ctx context.Context, _ Notice) error {
+	stop := o.run(t, channel{"webhook", func(ctx context.Context, _ jobs.Notice) error {
 		hanging.Add(1)
 		<-ctx.Done()
 		return ctx.Err()
@@ -120,7 +120,7 @@ func TestAHungReceiverHoldsUpNoOtherKindAndLosesNothing(t *testing.T) {
 	pgtest.Eventually(t, "every place is taken", func() bool { return hanging.Load() == atOnce })
 
 	o.Add(t, `{"notify_email": "ann@example.com"}`).Start(t).Finish(t, nil)
-	o.run(t, channel{"mail", func(context.Context, Notice) error { return nil }})
+	o.run(t, channel{"mail", func(context.Context, jobs.Notice) error { return nil }})
 	pgtest.Eventually(t, "the mail is sent", func() bool { return o.pending(t, "mail") == 0 })
 
 	stop()
@@ -135,7 +135,7 @@ func TestDrainTriesEachNoticeOnceAndGivesUpAfterADay(t *testing.T) {
 	o := newOffice(t)
 	o.cancelJobs(t, 3*atOnce)
 	var tried atomic.Int32
-	failing := channel{"webhook", func(context.Context, Notice) error {
+	failing := channel{"webhook", func(context.Context, jobs.Notice) error {
 		tried.Add(1)
 		return errors.New("no\x00t \xfftext")
 	}}

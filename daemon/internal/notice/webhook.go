@@ -12,6 +12,8 @@ import (
 	"time"
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"pgexport/jobs"
 )
 
 // Webhook posts notices to one URL, signed by the Standard Webhooks scheme.
@@ -43,7 +45,7 @@ func NewWebhook(target, secret string) (*Webhook, error) {
 func (*Webhook) Kind() string { return "webhook" }
 
 // Send implements Channel. Any 2xx answer is a receipt.
-func (w *Webhook) Send(ctx context.Context, notice Notice) error {
+func (w *Webhook) Send(ctx context.Context, notice jobs.Notice) error {
 	now := time.Now()
 	signature, err := w.signer.Sign(notice.ID, now, []byte(notice.Payload))
 	if err != nil {

@@ -6,14 +6,12 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"pgexport/daemon/internal/exit"
 	"pgexport/daemon/internal/session"
 	"pgexport/daemon/internal/terminal"
 	"pgexport/jobs"
-	"pgexport/sql"
 )
 
 // order is what `run` was asked for, once the database has said what the names mean.
@@ -99,14 +97,7 @@ func (t Task) newOrder(ctx context.Context, s *session.Session, all session.Repo
 
 // selectTable makes the order a query for a whole table or view.
 func (o *order) selectTable(ctx context.Context, s *session.Session, name string, all session.Reports) error {
-	// As written, and failing that as SQL reads it. The daemon may have another search_path.
-	table, err := jobs.Value[string](ctx, s.DB, `SELECT coalesce((
-		SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-		WHERE c.oid = coalesce(to_regclass(quote_ident($1)), to_regclass($1)) AND relkind IN ('r', 'p', 'f', 'v', 'm')), '')`, name)
-	switch sql.State(err) {
-	case pgerrcode.InvalidName, pgerrcode.SyntaxError, pgerrcode.FeatureNotSupported:
-		err = nil // it is no name at all
-	}
+	table, err := s.FindTable(ctx, name)
 	switch {
 	case err != nil:
 		return fmt.Errorf("look for a table %s: %w", name, err)

@@ -66,7 +66,7 @@ func (t Task) Do(ctx context.Context, s *session.Session) (job jobs.Job, err err
 		return job, err
 	}
 	if job.Sequence > 0 && t.Acknowledge {
-		if err := s.Exec(context.WithoutCancel(ctx), "SELECT pgexport.acknowledge($1)", job.ID); err != nil {
+		if err := s.Acknowledge(context.WithoutCancel(ctx), job.ID); err != nil {
 			return job, fmt.Errorf("the file is saved, but job %s is not acknowledged: %w", job.ID, err)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"pgexport/daemon/internal/templates"
+	"pgexport/jobs"
 )
 
 // reason is why an answer is not the file. A job's status of failed, cancelled
@@ -39,7 +40,7 @@ func (why reason) code() int {
 }
 
 // refuse says why there is no file, as a page or as JSON.
-func (v *visit) refuse(why reason, found link) {
+func (v *visit) refuse(why reason, found jobs.Link) {
 	code := why.code()
 	switch code {
 	case http.StatusConflict:
@@ -48,10 +49,10 @@ func (v *visit) refuse(why reason, found link) {
 		v.w.Header().Set("Retry-After", "5")
 	}
 	if why == linkLapsed {
-		found = link{} // its holder has no more right to the job's details
+		found = jobs.Link{} // its holder has no more right to the job's details
 	}
 	if wantsPage(v.r) && !v.statusOnly {
-		page := found.page()
+		page := pageOf(found)
 		page.Reason = string(why)
 		v.page(code, templates.Unavailable, page)
 		return
@@ -61,13 +62,13 @@ func (v *visit) refuse(why reason, found link) {
 		*progress
 	}{Reason: why}
 	if found.Known {
-		body.progress = new(found.progress())
+		body.progress = new(progressOf(found))
 	}
 	v.json(code, body)
 }
 
 // fail is refuse for what an operator should hear of.
-func (v *visit) fail(why reason, found link, err error) {
+func (v *visit) fail(why reason, found jobs.Link, err error) {
 	if v.r.Context().Err() != nil {
 		// The client has left. Returning would send it an empty 200 if it
 		// had only closed its own half of the connection.

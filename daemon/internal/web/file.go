@@ -11,7 +11,7 @@ import (
 	"pgexport/jobs"
 )
 
-func (v *visit) serveFile(found link) {
+func (v *visit) serveFile(found jobs.Link) {
 	if found.StoreID != v.Store.ID() {
 		v.fail(otherStore, found, fmt.Errorf(
 			"the file is in store %s, but this daemon has %s: give every daemon the same --storage",
@@ -36,7 +36,7 @@ func (v *visit) serveFile(found link) {
 	v.streamFile(found)
 }
 
-func (v *visit) streamFile(found link) {
+func (v *visit) streamFile(found jobs.Link) {
 	file, err := v.Store.Open(v.r.Context(), found.FileKey)
 	if errors.Is(err, fs.ErrNotExist) {
 		v.fail(fileMissing, found, err)
@@ -64,9 +64,8 @@ func (v *visit) streamFile(found link) {
 
 // audit records the download, or else answers that it cannot go ahead: no
 // byte leaves without an entry in the trail.
-func (v *visit) audit(found link) bool {
-	recorded, err := jobs.Value[bool](v.r.Context(), v.DB,
-		"SELECT pgexport.record_download($1, $2)", v.hash[:], v.w.Header().Get("Content-Range"))
+func (v *visit) audit(found jobs.Link) bool {
+	recorded, err := v.DB.RecordDownload(v.r.Context(), v.hash, v.w.Header().Get("Content-Range"))
 	if recorded {
 		return true
 	}
@@ -75,7 +74,7 @@ func (v *visit) audit(found link) bool {
 	if err != nil {
 		v.fail(unavailable, found, fmt.Errorf("record download: %w", err))
 	} else {
-		v.refuse(unknownLink, link{}) // erased this very moment
+		v.refuse(unknownLink, jobs.Link{}) // erased this very moment
 	}
 	return false
 }
@@ -86,7 +85,7 @@ var errRefused = errors.New("download refused")
 // whether a request's conditions and ranges make it a download.
 type download struct {
 	visit   *visit
-	found   link
+	found   jobs.Link
 	refused bool
 }
 

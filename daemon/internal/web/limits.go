@@ -3,6 +3,8 @@ package web
 import (
 	"sync"
 	"time"
+
+	"pgexport/jobs"
 )
 
 // Limits bound what visitors can take from the daemon.
@@ -33,24 +35,24 @@ var DefaultLimits = Limits{
 type inFlight struct {
 	mu     sync.Mutex
 	total  int
-	byLink map[tokenHash]int
+	byLink map[jobs.TokenHash]int
 }
 
-func (f *inFlight) enter(hash tokenHash, limits Limits) bool {
+func (f *inFlight) enter(hash jobs.TokenHash, limits Limits) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.total >= limits.Requests || f.byLink[hash] >= limits.RequestsPerLink {
 		return false
 	}
 	if f.byLink == nil {
-		f.byLink = map[tokenHash]int{}
+		f.byLink = map[jobs.TokenHash]int{}
 	}
 	f.total++
 	f.byLink[hash]++
 	return true
 }
 
-func (f *inFlight) leave(hash tokenHash) {
+func (f *inFlight) leave(hash jobs.TokenHash) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.total--

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -81,22 +82,19 @@ func (l *Links) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	if !l.inFlight.enter(v.hash, l.Limits) {
 		w.Header().Set("Connection", "close")
-		v.refuse(busy, link{})
+		v.refuse(busy, jobs.Link{})
 		return
 	}
 	defer l.inFlight.leave(v.hash)
 	v.serve()
 }
 
-// tokenHash is all that the database, and so its log, ever sees of a token.
-type tokenHash [sha256.Size]byte
-
 // visit is one request for a link.
 type visit struct {
 	*Links
 	w          http.ResponseWriter
 	r          *http.Request
-	hash       tokenHash
+	hash       jobs.TokenHash
 	statusOnly bool
 }
 
@@ -104,19 +102,19 @@ func (v *visit) serve() {
 	found, err := v.await()
 	switch {
 	case err != nil:
-		v.fail(unavailable, found, err)
+		v.fail(unavailable, found, fmt.Errorf("find link: %w", err))
 	case !found.Known:
 		v.refuse(unknownLink, found)
 	case found.Lapsed:
 		v.refuse(linkLapsed, found)
 	case v.statusOnly:
-		v.json(http.StatusOK, found.progress())
-	case found.Status == "done":
+		v.json(http.StatusOK, progressOf(found))
+	case found.Status == jobs.Done:
 		v.serveFile(found)
-	case !found.underWay():
+	case !underWay(found):
 		v.refuse(reason(found.Status), found)
 	case wantsPage(v.r):
-		v.page(http.StatusOK, templates.Progress, found.page())
+		v.page(http.StatusOK, templates.Progress, pageOf(found))
 	default:
 		v.refuse(notReady, found)
 	}
@@ -124,13 +122,13 @@ func (v *visit) serve() {
 
 // await looks the link up until its answer is final or the wait is over. Most
 // exports take a moment, so it looks often at first.
-func (v *visit) await() (link, error) {
+func (v *visit) await() (jobs.Link, error) {
 	ctx := v.r.Context()
 	deadline := time.Now().Add(v.Limits.Wait)
 	for pause := 10 * time.Millisecond; ; pause += pause / 3 {
-		found, err := findLink(ctx, v.DB, v.hash)
+		found, err := v.DB.FindLink(ctx, v.hash)
 		left := time.Until(deadline)
-		mayChange := (found.MayAppear && !found.Known) || (found.underWay() && !found.Lapsed && !v.statusOnly)
+		mayChange := (found.MayAppear && !found.Known) || (underWay(found) && !found.Lapsed && !v.statusOnly)
 		if err != nil || !mayChange || left <= 0 {
 			return found, err
 		}

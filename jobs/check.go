@@ -1,0 +1,46 @@
+package jobs
+
+import (
+	"context"
+	"encoding/json"
+)
+
+// Server is what a connection has reached, and as whom.
+type Server struct{ Login, Name, Version string }
+
+// Server needs no schema.
+func (db *DB) Server(ctx context.Context) (Server, error) {
+	return row[Server](ctx, db,
+		"SELECT current_user AS login, current_database() AS name, split_part(current_setting('server_version'), ' ', 1) AS version")
+}
+
+// WALPosition is how far a replica must replay to have all that is committed.
+func (db *DB) WALPosition(ctx context.Context) (string, error) {
+	return Value[string](ctx, db, "SELECT pg_current_wal_flush_lsn()::text")
+}
+
+// Problem is what is wrong with the report or schedule of that name.
+type Problem struct{ Name, Problem string }
+
+// ReportProblems says which reports no longer fit their sources.
+func (db *DB) ReportProblems(ctx context.Context, reader string) ([]Problem, error) {
+	return Call[Problem](ctx, db, "SELECT report AS name, problem FROM pgexport.check_reports($1)", reader)
+}
+
+// ScheduleProblems says which schedules could not insert their last job.
+func (db *DB) ScheduleProblems(ctx context.Context) ([]Problem, error) {
+	return Call[Problem](ctx, db,
+		"SELECT name, last_error AS problem FROM pgexport.export_schedules WHERE last_error IS NOT NULL AND NOT paused ORDER BY name")
+}
+
+// Probe is a plan that reads one row of a report.
+type Probe struct {
+	Report, Source   string
+	GuessesArguments bool
+	Plan             json.RawMessage
+}
+
+// Probes returns one for each report, as that tenant.
+func (db *DB) Probes(ctx context.Context, tenant string) ([]Probe, error) {
+	return Call[Probe](ctx, db, "SELECT * FROM pgexport.report_probes($1)", tenant)
+}
