@@ -1,4 +1,4 @@
-// Package cli is the flags of the pgexport command and what it prints, with a file for each subcommand.
+// Package cli is the flags of the pgexport command and what it prints.
 //
 // The package is not a public interface; the command's flags and output are.
 package cli

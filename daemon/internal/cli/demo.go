@@ -29,4 +29,4 @@ func (c *demoCommand) Validate() error {
 	return nil
 }
 
-func (c *demoCommand) Run(ctx context.Context) error { return demo.Run(ctx, demo.Options(*c)) }
+func (c *demoCommand) Run(ctx context.Context) error { return demo.Run(ctx, c.Rows, c.Dir, c.Stay) }

@@ -4,6 +4,8 @@ package demo
 import (
 	"context"
 	"fmt"
+	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -38,16 +40,9 @@ For your application, leave "%[1]s serve" running, and:
 `
 )
 
-// Options mirror the flags.
-type Options struct {
-	Rows int
-	Dir  string
-	Stay bool
-}
-
 // Run leaves nothing behind but the exported files.
-func Run(ctx context.Context, c Options) error {
-	dir, err := filepath.Abs(c.Dir)
+func Run(ctx context.Context, rows int, dir string, stay bool) error {
+	dir, err := filepath.Abs(dir)
 	if err == nil {
 		err = os.MkdirAll(dir, 0o777)
 	}
@@ -60,8 +55,8 @@ func Run(ctx context.Context, c Options) error {
 	if err := step(ctx, "Starting a private PostgreSQL", site.startServer); err != nil {
 		return err
 	}
-	load := func(ctx context.Context) error { return site.install(ctx, c.Rows) }
-	if err := step(ctx, "Loading "+humanize.Comma(int64(c.Rows))+" sample orders", load); err != nil {
+	load := func(ctx context.Context) error { return site.install(ctx, rows) }
+	if err := step(ctx, "Loading "+humanize.Comma(int64(rows))+" sample orders", load); err != nil {
 		return err
 	}
 	if err := step(ctx, "Starting the daemon, as a role that is no superuser", site.startDaemon); err != nil {
@@ -78,7 +73,7 @@ func Run(ctx context.Context, c Options) error {
 		return err
 	}
 
-	if c.Stay {
+	if stay {
 		return site.stay(ctx, refunds)
 	}
 	fmt.Printf(nextSteps, os.Args[0])
@@ -120,4 +115,61 @@ func (s *site) export(ctx context.Context, insert, path string) (string, error) 
 	}
 	fmt.Printf("%s, %s, in %.1f s: %s\n", terminal.CountRows(job.RowsDone), terminal.CountBytes(job.BytesDone), took.Seconds(), path)
 	return id, nil
+}
+
+const staying = `
+Watch an export in your browser. This is an application's Export button,
+on a report that is slow on purpose:
+
+    http://%s/export
+
+Download the refunds through their link:
+
+    %s
+
+Insert a job yourself, and open the link that it returns:
+
+    %s '%s'
+
+    INSERT INTO pgexport.export_jobs (report, tenant_id, format, filters)
+    VALUES ('orders', '42', 'xlsx', '{"total": {"gte": 900}}')
+    RETURNING pgexport.download_url(id);
+
+Serving until Ctrl-C, which removes the database.
+`
+
+// stay serves until ctx ends. A link to a job made now would soon lead straight
+// to its file, so the progress page is behind a button that makes a new job.
+func (s *site) stay(ctx context.Context, doneJob string) error {
+	link, err := s.ask(ctx, "shop", "SELECT pgexport.download_url($1, '1 day')", doneJob)
+	if err != nil {
+		return err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /export", s.exportButton)
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
+	go func() { _ = server.Serve(listener) }() // returns when it is closed
+	defer server.Close()
+
+	fmt.Printf(staying, listener.Addr(), link, s.server.Program("psql"), s.url("shop"))
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-s.daemon.Stopped:
+		return s.daemon.Failure(ctx)
+	}
+}
+
+func (s *site) exportButton(w http.ResponseWriter, r *http.Request) {
+	link, err := s.ask(r.Context(), "shop",
+		`SELECT pgexport.download_url(pgexport.enqueue('{"report": "slow_orders", "format": "xlsx"}'))`)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	http.Redirect(w, r, link, http.StatusSeeOther)
 }

@@ -2,9 +2,11 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"pgexport/daemon"
 	"pgexport/daemon/internal/exit"
@@ -87,4 +89,79 @@ func abandon(ctx context.Context, s *session.Session, worker *standIn, id string
 
 func remarkKept(id string) {
 	terminal.Remark("Job %s has ended, and its file stays in the store. To save it: pgexport run --job %s -o FILE", id, id[:session.ShortID])
+}
+
+// outagePatience is how long the database may be away, as in a failover, before
+// a command stops following its job.
+const outagePatience = time.Minute
+
+// Follow shows a job's progress until it ends, and fails unless it is done.
+// It calls meanwhile each time that it finds the job unfinished.
+func Follow(ctx context.Context, db *jobs.DB, id, label string, meanwhile func(context.Context) error) (jobs.Job, error) {
+	progress := terminal.StartBar(label)
+	defer progress.Close()
+
+	answered := time.Now()
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 150*time.Millisecond) {
+		found, err := db.Find(ctx, id)
+		switch {
+		case err != nil && (!jobs.Transient(err) || time.Since(answered) > outagePatience):
+			return jobs.Job{}, fmt.Errorf("follow job %s: %w", id, err)
+		case err != nil:
+			progress.Show(0, 0, "waiting for the database")
+		case len(found) == 0:
+			return jobs.Job{}, exit.Errorf(exit.Job, "job %s was deleted", id)
+		case found[0].Ended():
+			return found[0], outcome(found[0])
+		default:
+			answered = time.Now()
+			job := found[0]
+			if job.Status == jobs.Queued {
+				progress.Show(0, 0, cmp.Or(waits[job.WaitingFor], "waiting"))
+			} else {
+				progress.Show(job.RowsDone, job.RowsEstimated, terminal.CountRows(job.RowsDone)+", "+terminal.CountBytes(job.BytesDone))
+			}
+			if err := meanwhile(ctx); err != nil {
+				return job, err
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return jobs.Job{}, context.Cause(ctx)
+		case <-time.After(pause):
+		}
+	}
+}
+
+// waits words the answers of pgexport.waiting_for.
+var waits = map[string]string{
+	"no_daemon":    "waiting for a worker",
+	"paused":       "waiting: paused until `pgexport resume`",
+	"run_at":       "waiting for its run_at",
+	"backoff":      "waiting to try again",
+	"tenant_limit": "waiting for the tenant's other jobs",
+	"earlier_job":  "waiting for the feed's earlier job",
+	"capacity":     "waiting for a worker",
+}
+
+var remedies = map[jobs.ErrorCode]string{
+	jobs.PermissionDenied: "Rows are read as the report's run_as, or else as the daemon's source login. Grant it what it lacks.",
+	jobs.ReportBroken:     "`pgexport check` shows what no longer fits.",
+	jobs.TooManyRows:      "Filter the rows, or raise the report's max_rows.",
+	jobs.Timeout:          "Filter the rows, or raise max_duration in the report or the settings.",
+	jobs.MarkFailed:       "No row was marked. `pgexport check` tries the report's mark_sql.",
+	jobs.StorageFailed:    "`pgexport check`, with the daemon's flags, tries its storage.",
+}
+
+func outcome(job jobs.Job) error {
+	switch job.Status {
+	case jobs.Done:
+		return nil
+	case jobs.Failed:
+		return exit.Errorf(exit.Job, "job %s failed with %s: %s\n%s", job.ID, job.ErrorCode, job.Error, remedies[job.ErrorCode])
+	case jobs.Expired:
+		return exit.Errorf(exit.Job, "the file of job %s has expired; `pgexport retry` makes a new one", job.ID)
+	default:
+		return exit.Errorf(exit.Job, "job %s was %s", job.ID, job.Status)
+	}
 }
