@@ -84,3 +84,33 @@ func TestMigrationsAreNumberedWithoutGaps(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOldSignatureHandsOnItsGrantsAndItsDependents(t *testing.T) {
+	t.Parallel()
+	db := pgtest.New(t)
+	daemon, auditor := db.Role(t, "daemon"), db.Role(t, "auditor")
+	db.Exec(t, "SELECT pgexport.grant_access($1, 'daemon')", daemon.User)
+	db.Exec(t, `
+		DROP FUNCTION pgexport.work_remains, pgexport.job_to_size;
+		CREATE FUNCTION pgexport.work_remains(only_job uuid DEFAULT NULL) RETURNS boolean LANGUAGE sql AS 'SELECT NULL::boolean';
+		CREATE FUNCTION pgexport.job_to_size() RETURNS uuid LANGUAGE sql AS 'SELECT gen_random_uuid()';
+		CREATE FUNCTION pgexport.dbas_own() RETURNS integer LANGUAGE sql AS 'SELECT 1';
+		CREATE VIEW public.busy AS SELECT pgexport.work_remains();
+		GRANT USAGE ON SCHEMA pgexport TO `+auditor.User+`;
+		GRANT EXECUTE ON FUNCTION pgexport.work_remains, pgexport.job_to_size TO `+auditor.User+`;
+		GRANT SELECT ON public.busy TO `+auditor.User)
+
+	for range 2 {
+		outdate(t, db)
+		mustMigrate(t, db)
+		for _, role := range []*pgtest.DB{daemon, auditor} {
+			if !pgtest.Value[bool](t, role, "SELECT pgexport.job_to_size() IS NULL AND pgexport.work_remains(NULL) IS FALSE") {
+				t.Errorf("%s still calls an old function", role.User)
+			}
+		}
+		if !pgtest.Value[bool](t, auditor, "SELECT work_remains IS FALSE FROM public.busy") {
+			t.Error("the view still calls the old function")
+		}
+		db.Exec(t, "SELECT pgexport.dbas_own()")
+	}
+}

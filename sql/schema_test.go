@@ -29,7 +29,7 @@ func TestSchemaDumpIsCurrent(t *testing.T) {
 		FOR statement IN
 			SELECT 'DROP VIEW IF EXISTS ' || oid::regclass || ' CASCADE' FROM pg_class WHERE relnamespace = 'pgexport'::regnamespace AND relkind = 'v'
 			UNION ALL
-			SELECT 'DROP FUNCTION IF EXISTS pgexport.' || proname || ' CASCADE' FROM pg_proc WHERE pronamespace = 'pgexport'::regnamespace
+			SELECT 'DROP FUNCTION IF EXISTS ' || oid::regprocedure || ' CASCADE' FROM pg_proc WHERE pronamespace = 'pgexport'::regnamespace
 		LOOP EXECUTE statement; END LOOP; END $$`)
 	dump, err := exec.CommandContext(t.Context(), pgtest.Program(t, "pg_dump"), "--schema-only", "--no-owner", "--no-privileges", db.URL).Output()
 	if err != nil {

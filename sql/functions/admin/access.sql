@@ -8,6 +8,7 @@ CREATE OR REPLACE FUNCTION pgexport.level_adhoc()   RETURNS void LANGUAGE sql AS
 CREATE OR REPLACE FUNCTION pgexport.level_daemon()  RETURNS void LANGUAGE sql AS '';
 CREATE OR REPLACE FUNCTION pgexport.level_monitor() RETURNS void LANGUAGE sql AS '';
 
+-- A function whose name is overloaded is listed with its types: download_name(uuid).
 CREATE OR REPLACE FUNCTION pgexport.level_privileges(level text)
 RETURNS TABLE (privilege text, object text) LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT privilege, CASE privilege WHEN 'EXECUTE' THEN 'FUNCTION' ELSE 'TABLE' END || ' pgexport.' || name
@@ -88,10 +89,9 @@ BEGIN
                     REVOKE ALL ON SCHEMA pgexport FROM %1$s', grantee);
 END $$;
 
--- Ends every migration. What it created goes to the levels that need it, and to
--- no one else through PUBLIC or ALTER DEFAULT PRIVILEGES. A DBA's own grants on
--- the objects that existed before are kept.
-CREATE OR REPLACE FUNCTION pgexport.renew_grants(existed oid[])
+-- What a migration created goes to no one through PUBLIC or ALTER DEFAULT
+-- PRIVILEGES. A DBA's own grants on the objects that existed before are kept.
+CREATE OR REPLACE FUNCTION pgexport.revoke_default_grants(existed oid[])
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     item record;
@@ -111,7 +111,14 @@ BEGIN
     LOOP
         EXECUTE format('REVOKE ALL ON %s FROM %s', item.object, item.grantee);
     END LOOP;
+END $$;
 
+-- Ends every migration: what it created goes to the levels that need it.
+CREATE OR REPLACE FUNCTION pgexport.renew_grants()
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    item record;
+BEGIN
     FOR item IN
         SELECT pg_get_userbyid(acl.grantee) AS role, substr(p.proname, length('level_') + 1) AS level
         FROM pg_proc p, aclexplode(p.proacl) acl
