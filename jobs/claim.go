@@ -37,13 +37,14 @@ type Worker struct {
 	Name    string
 	StoreID string
 	Lease   time.Duration
-	OnlyJob *string // nil: any job
+	OnlyJob *string   // nil: any job
+	Lacks   []Ability // what it cannot do just now
 }
 
 // Claim starts an attempt at the lane's next job. It returns nil if none may start.
 func (db *DB) Claim(ctx context.Context, w Worker, lane Lane) (*Claim, error) {
-	claimed, err := Call[Claim](ctx, db, "SELECT * FROM pgexport.claim_job($1, $2, $3, $4, $5)",
-		w.Name, w.StoreID, w.Lease, lane, w.OnlyJob)
+	claimed, err := Call[Claim](ctx, db, "SELECT * FROM pgexport.claim_job($1, $2, $3, $4, $5, $6)",
+		w.Name, w.StoreID, w.Lease, lane, w.OnlyJob, Abilities(w.Lacks...))
 	if len(claimed) == 0 {
 		return nil, err
 	}
@@ -52,12 +53,12 @@ func (db *DB) Claim(ctx context.Context, w Worker, lane Lane) (*Claim, error) {
 
 // WorkRemains reports whether any job is running, may start, or will be retried.
 func (db *DB) WorkRemains(ctx context.Context, w Worker) (bool, error) {
-	return Value[bool](ctx, db, "SELECT pgexport.work_remains($1)", w.OnlyJob)
+	return Value[bool](ctx, db, "SELECT pgexport.work_remains($1, $2)", w.OnlyJob, Abilities(w.Lacks...))
 }
 
 // JobToSize returns the id of a waiting job that has no estimate, or "".
 func (db *DB) JobToSize(ctx context.Context, w Worker) (string, error) {
-	return Value[string](ctx, db, "SELECT coalesce(pgexport.job_to_size($1)::text, '')", w.OnlyJob)
+	return Value[string](ctx, db, "SELECT coalesce(pgexport.job_to_size($1, $2)::text, '')", w.OnlyJob, Abilities(w.Lacks...))
 }
 
 // Size records an estimate, which may put the job in line for the small lane.
@@ -78,7 +79,7 @@ func (db *DB) Details(ctx context.Context, id, reader string) (Details, error) {
 	ctx, cancel := context.WithTimeout(ctx, 4*callTimeout)
 	defer cancel()
 	details, err := Call[Details](ctx, db,
-		"SELECT pgexport.job_plan($1, $2) AS plan, * FROM pgexport.job_details($1)", id, reader)
+		"SELECT pgexport.job_plan($1, $2, $3) AS plan, * FROM pgexport.job_details($1)", id, reader, Abilities())
 	if err != nil {
 		return Details{}, err
 	}

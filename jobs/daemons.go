@@ -14,20 +14,25 @@ import (
 
 // Daemon is what a daemon tells the others, and DBAs, about itself.
 type Daemon struct {
-	Name          string `json:"name"`
-	Version       string `json:"version"`
-	Workers       int    `json:"workers"`
-	Listening     bool   `json:"listening"`
-	Storage       string `json:"storage"`
-	StoreID       string `json:"store_id"`
-	HTTPAddress   string `json:"http_address,omitempty"`
-	SendsWebhooks bool   `json:"sends_webhooks"`
-	SendsMail     bool   `json:"sends_mail"`
+	Name          string    `json:"name"`
+	Version       string    `json:"version"`
+	Workers       int       `json:"workers"`
+	Listening     bool      `json:"listening"`
+	Storage       string    `json:"storage"`
+	StoreID       string    `json:"store_id"`
+	HTTPAddress   string    `json:"http_address,omitempty"`
+	SendsWebhooks bool      `json:"sends_webhooks"`
+	SendsMail     bool      `json:"sends_mail"`
+	Lacks         []Ability `json:"-"` // what it cannot do just now
 }
 
 // Announce says that the daemon is alive, and will be for a lease.
 func (db *DB) Announce(ctx context.Context, d Daemon, lease time.Duration) error {
-	return db.Exec(ctx, "SELECT pgexport.announce_daemon($1, $2)", d, lease)
+	announcement := struct {
+		Daemon
+		Abilities []Ability `json:"abilities"`
+	}{d, Abilities(d.Lacks...)}
+	return db.Exec(ctx, "SELECT pgexport.announce_daemon($1, $2)", announcement, lease)
 }
 
 // Retire says that the daemon has stopped.

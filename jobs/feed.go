@@ -33,5 +33,5 @@ type MarkTrial struct {
 
 // MarkTrials returns the marking reports that fit their sources.
 func (db *DB) MarkTrials(ctx context.Context) ([]MarkTrial, error) {
-	return Call[MarkTrial](ctx, db, "SELECT * FROM pgexport.mark_trials()")
+	return Call[MarkTrial](ctx, db, "SELECT * FROM pgexport.mark_trials($1)", Abilities())
 }

@@ -3,6 +3,11 @@
 
 CREATE SCHEMA pgexport;
 
+CREATE TYPE pgexport.line AS (
+	report text,
+	features text[]
+);
+
 CREATE TYPE pgexport.source AS (
 	name text,
 	relation oid,
@@ -64,7 +69,8 @@ CREATE TABLE pgexport.daemons (
     store_id text NOT NULL,
     http_address text,
     sends_webhooks boolean DEFAULT false NOT NULL,
-    sends_mail boolean DEFAULT false NOT NULL
+    sends_mail boolean DEFAULT false NOT NULL,
+    abilities text[] DEFAULT '{source}'::text[] NOT NULL
 );
 
 CREATE TABLE pgexport.export_events (
@@ -139,6 +145,7 @@ CREATE TABLE pgexport.export_jobs (
     checkpoint jsonb,
     store_id text,
     file_key text,
+    features text[] DEFAULT '{}'::text[] NOT NULL,
     CONSTRAINT acknowledged_has_marked CHECK (((acknowledged_at IS NULL) OR (sequence IS NOT NULL))),
     CONSTRAINT done_has_a_file CHECK (
 CASE
@@ -325,14 +332,14 @@ CREATE INDEX export_jobs_expiry ON pgexport.export_jobs USING btree (expires_at)
 CREATE INDEX export_jobs_history ON pgexport.export_jobs USING btree (finished_at) WHERE (status = ANY (ARRAY['failed'::text, 'cancelled'::text, 'expired'::text]));
 CREATE UNIQUE INDEX export_jobs_idempotency_key ON pgexport.export_jobs USING btree (idempotency_key, tenant_id) NULLS NOT DISTINCT WHERE (idempotency_key IS NOT NULL);
 CREATE INDEX export_jobs_listing ON pgexport.export_jobs USING btree (tenant_id, requested_by, created_at);
-CREATE INDEX export_jobs_queue ON pgexport.export_jobs USING btree (priority DESC, COALESCE(tenant_id, ''::text) COLLATE "C", run_at, queue_order) WHERE (status = 'queued'::text);
+CREATE INDEX export_jobs_queue ON pgexport.export_jobs USING btree (COALESCE(report, ''::text), features, priority DESC, COALESCE(tenant_id, ''::text) COLLATE "C", run_at, queue_order) WHERE (status = 'queued'::text);
 CREATE INDEX export_jobs_queued_by_tenant ON pgexport.export_jobs USING btree (tenant_id) WHERE ((status = 'queued'::text) AND (tenant_id IS NOT NULL));
 CREATE INDEX export_jobs_request ON pgexport.export_jobs USING btree (request_hash, finished_at) WHERE (status = ANY (ARRAY['queued'::text, 'running'::text, 'done'::text]));
 CREATE INDEX export_jobs_running ON pgexport.export_jobs USING btree (started_at) WHERE (status = 'running'::text);
 CREATE INDEX export_jobs_schedule ON pgexport.export_jobs USING btree (schedule, finished_at) WHERE (schedule IS NOT NULL);
-CREATE INDEX export_jobs_small ON pgexport.export_jobs USING btree (priority DESC, COALESCE(tenant_id, ''::text) COLLATE "C", run_at, queue_order) WHERE ((status = 'queued'::text) AND (lane = 'small'::text));
+CREATE INDEX export_jobs_small ON pgexport.export_jobs USING btree (COALESCE(report, ''::text), features, priority DESC, COALESCE(tenant_id, ''::text) COLLATE "C", run_at, queue_order) WHERE ((status = 'queued'::text) AND (lane = 'small'::text));
 CREATE INDEX export_jobs_unacknowledged ON pgexport.export_jobs USING btree (report, finished_at) WHERE ((status = 'done'::text) AND (sequence IS NOT NULL) AND (acknowledged_at IS NULL));
-CREATE INDEX export_jobs_unsized ON pgexport.export_jobs USING btree (priority DESC, COALESCE(tenant_id, ''::text) COLLATE "C", run_at DESC, queue_order DESC) WHERE ((status = 'queued'::text) AND (lane = 'unsized'::text));
+CREATE INDEX export_jobs_unsized ON pgexport.export_jobs USING btree (COALESCE(report, ''::text), features, priority DESC, COALESCE(tenant_id, ''::text) COLLATE "C", run_at DESC, queue_order DESC) WHERE ((status = 'queued'::text) AND (lane = 'unsized'::text));
 CREATE INDEX links_job ON pgexport.links USING btree (job_id);
 CREATE INDEX notices_due ON pgexport.notices USING btree (kind, due_at);
 CREATE INDEX notices_job ON pgexport.notices USING btree (job_id);

@@ -119,10 +119,12 @@ END $$;
 
 CREATE OR REPLACE FUNCTION pgexport.fail_job(job_id uuid, job_claim uuid, code text, message text)
 RETURNS text LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT pgexport.end_attempt(pgexport.held_job(job_id, job_claim), code, left(message, 4000))
+    SELECT CASE WHEN starts_with(message, 'ERROR: ' || pgexport.unable_message(job_id))
+                THEN pgexport.end_attempt(pgexport.held_job(job_id, job_claim), NULL, 'unknown_feature')
+                ELSE pgexport.end_attempt(pgexport.held_job(job_id, job_claim), code, left(message, 4000)) END
 $$;
 
--- The reasons are shutdown, yield, source_rewritten and left_small_lane.
+-- The reasons are shutdown, yield, source_rewritten, left_small_lane and unknown_feature.
 CREATE OR REPLACE FUNCTION pgexport.release_job(job_id uuid, job_claim uuid, reason text)
 RETURNS text LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
@@ -141,6 +143,10 @@ BEGIN
 
     IF reason = 'left_small_lane' THEN
         UPDATE pgexport.export_jobs SET lane = 'regular' WHERE id = job.id;
+    ELSIF reason = 'unknown_feature' THEN
+        -- Only the plan showed it, so the same daemon would take the job again at once.
+        UPDATE pgexport.export_jobs SET run_at = clock_timestamp() + s.retry_backoff
+        FROM pgexport.export_settings s WHERE id = job.id;
     END IF;
     RETURN pgexport.end_attempt(job, NULL, reason);
 END $$;

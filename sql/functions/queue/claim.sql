@@ -25,14 +25,15 @@ END $$;
 -- The planner settings keep to the queue's indexes even when the statistics are
 -- those of an empty table, as they are just after a bulk insert. A scan that is
 -- still needed then looks costly enough to compile, so JIT is off too.
-CREATE OR REPLACE FUNCTION pgexport.next_job(for_lane text, only_job uuid DEFAULT NULL)
+CREATE OR REPLACE FUNCTION pgexport.next_job(for_lane text, only_job uuid, abilities text[])
 RETURNS uuid LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
+    -- Each query reads the front of every open line.
     candidates text := $sql$
         FROM pgexport.export_jobs j
         WHERE status = 'queued' AND run_at <= statement_timestamp()
-          AND coalesce(report, '') <> ALL ($1)
+          AND coalesce(report, '') = line.report AND features = line.features
           AND (cardinality($2) = 0 OR NOT EXISTS (
               SELECT FROM pgexport.export_reports r
               WHERE r.name = j.report AND r.mark_sql IS NOT NULL AND pgexport.needs_held_rows(r, j.tenant_id, $2)))
@@ -42,7 +43,7 @@ DECLARE
     within_tenant text := CASE for_lane WHEN 'unsized' THEN 'run_at DESC, queue_order DESC' ELSE 'run_at, queue_order' END;
     settings pgexport.export_settings;
     running record;
-    paused_reports text[];
+    lines pgexport.line[];
     level bigint := 2 ^ 31;
     last_turn pgexport.turns;
     from_tenant text;
@@ -55,12 +56,12 @@ BEGIN
     IF settings.paused OR (CASE for_lane WHEN 'regular' THEN running.at_max_running ELSE settings.small_rows = 0 END) THEN
         RETURN NULL;
     END IF;
-    paused_reports := ARRAY(SELECT name FROM pgexport.export_reports WHERE paused);
+    lines := pgexport.open_lines(abilities);
 
     LOOP
-        EXECUTE 'SELECT priority' || candidates || $sql$
-            AND priority < $5 AND coalesce(tenant_id, '') <> ALL ($6) ORDER BY priority DESC LIMIT 1 $sql$
-        INTO level USING paused_reports, running.held_rows, for_lane, only_job, level, passed_over;
+        EXECUTE 'SELECT max(priority) FROM unnest($1) AS line, LATERAL (SELECT priority' || candidates || $sql$
+            AND priority < $5 AND coalesce(tenant_id, '') <> ALL ($6) ORDER BY priority DESC LIMIT 1) AS front $sql$
+        INTO level USING lines, running.held_rows, for_lane, only_job, level, passed_over;
         IF level IS NULL THEN
             RETURN NULL;
         END IF;
@@ -72,11 +73,13 @@ BEGIN
         -- In the C collation, the text just after t is t || chr(1).
         FOREACH from_tenant IN ARRAY array_remove(ARRAY[last_turn.tenant || chr(1), ''], NULL) LOOP
             LOOP
-                EXECUTE $sql$ SELECT id, coalesce(tenant_id, '') AS tenant $sql$ || candidates || $sql$
-                      AND priority = $5 AND coalesce(tenant_id, '') COLLATE "C" >= $6
-                    ORDER BY coalesce(tenant_id, '') COLLATE "C", $sql$ || within_tenant || '
-                    LIMIT 1 FOR UPDATE OF j SKIP LOCKED'
-                INTO job USING paused_reports, running.held_rows, for_lane, only_job, level, from_tenant;
+                EXECUTE format($sql$
+                    SELECT id, tenant FROM unnest($1) AS line, LATERAL (
+                        SELECT id, coalesce(tenant_id, '') COLLATE "C" AS tenant, run_at, queue_order %1$s
+                          AND priority = $5 AND coalesce(tenant_id, '') COLLATE "C" >= $6
+                        ORDER BY tenant, %2$s LIMIT 1 FOR UPDATE OF j SKIP LOCKED) AS front
+                    ORDER BY tenant, %2$s LIMIT 1 $sql$, candidates, within_tenant)
+                INTO job USING lines, running.held_rows, for_lane, only_job, level, from_tenant;
                 EXIT WHEN job.id IS NULL;
 
                 IF for_lane <> 'regular' OR job.tenant <> ALL (running.full_tenants) THEN
@@ -95,14 +98,15 @@ END $$;
 -- Starts an attempt. The reply is kept small: a large one, to a daemon that had
 -- frozen, would leave the claim lock held.
 CREATE OR REPLACE FUNCTION pgexport.claim_job(
-    worker_name text, worker_store_id text, lease interval, for_lane text DEFAULT 'regular', only_job uuid DEFAULT NULL)
+    worker_name text, worker_store_id text, lease interval, for_lane text DEFAULT 'regular', only_job uuid DEFAULT NULL,
+    abilities text[] DEFAULT '{source}')
 RETURNS TABLE (
     id uuid, claim uuid, report text, format text, attempt integer, waited interval,
     file_key text, segments_key text, tag text, wal_position text, max_duration interval, small_rows bigint)
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-    job_id uuid := pgexport.next_job(for_lane, only_job);
+    job_id uuid := pgexport.next_job(for_lane, only_job, abilities);
     job pgexport.export_jobs;
     job_report pgexport.export_reports;
 BEGIN
@@ -149,12 +153,15 @@ BEGIN
 END $$;
 
 -- Whether `serve --once` has anything to wait for.
-CREATE OR REPLACE FUNCTION pgexport.work_remains(only_job uuid DEFAULT NULL)
-RETURNS boolean LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION pgexport.work_remains(only_job uuid DEFAULT NULL, abilities text[] DEFAULT '{source}')
+RETURNS boolean LANGUAGE sql STABLE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
     SELECT EXISTS (
-        SELECT FROM pgexport.export_jobs j, pgexport.export_settings s
-        WHERE status = 'queued' AND (run_at <= now() OR attempts > 0) AND id = coalesce(only_job, id)
-          AND NOT s.paused AND NOT EXISTS (SELECT FROM pgexport.export_reports r WHERE r.name = j.report AND r.paused)
+        SELECT FROM pgexport.export_settings s, unnest(pgexport.open_lines(abilities)) AS line, LATERAL (
+            SELECT FROM pgexport.export_jobs
+            WHERE status = 'queued' AND coalesce(report, '') = line.report AND features = line.features
+              AND (run_at <= now() OR attempts > 0) AND id = coalesce(only_job, id) LIMIT 1) AS job
+        WHERE NOT s.paused
     ) OR EXISTS (
         SELECT FROM pgexport.export_jobs WHERE status = 'running' AND id = coalesce(only_job, id)
     )

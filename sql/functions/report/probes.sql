@@ -1,7 +1,7 @@
 -- For `pgexport check`: a plan for each report that fits its source, which reads
 -- one row of every column that a job could touch. A function gets null for each
 -- argument that it requires. Feeds have trials of their own.
-CREATE OR REPLACE FUNCTION pgexport.report_probes(tenant_id text)
+CREATE OR REPLACE FUNCTION pgexport.report_probes(tenant_id text, abilities text[] DEFAULT '{source}')
 RETURNS TABLE (report text, source text, guesses_arguments boolean, plan jsonb)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT r.name, r.source, call.arguments IS NOT NULL, jsonb_build_object(
@@ -25,5 +25,6 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
          LATERAL (SELECT string_agg(format('%I => NULL::%s', a.name, pgexport.type_name(a.type)), ', ')
                   FROM pgexport.source_arguments(src) AS a WHERE a.required AND a.name IS NOT NULL) AS call (arguments)
     WHERE r.mark_sql IS NULL AND NOT EXISTS (SELECT FROM pgexport.report_problems(r))
+      AND pgexport.is_able(abilities, '{}', r)
     ORDER BY r.name
 $$;

@@ -47,7 +47,7 @@ RETURNS jsonb LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- All that the daemon needs to export a job. reader is its login on the source.
-CREATE OR REPLACE FUNCTION pgexport.job_plan(id uuid, reader text)
+CREATE OR REPLACE FUNCTION pgexport.job_plan(id uuid, reader text, abilities text[] DEFAULT '{source}')
 RETURNS jsonb LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     request record := pgexport.stored_request(id);
@@ -58,6 +58,7 @@ DECLARE
     problem text;
     mark jsonb := '{}';
 BEGIN
+    PERFORM pgexport.check_able(abilities, job, report);
     IF report.run_as IS NOT NULL AND to_regrole(quote_ident(report.run_as)) IS NULL THEN
         PERFORM pgexport.refuse_broken(report, format('its run_as role %s is gone', pgexport.shown(report.run_as)));
     END IF;
