@@ -24,6 +24,7 @@ func (db *DB) PendingSchedules(ctx context.Context) ([]Schedule, error) {
 // Step is what to do with a Schedule: either Problem alone is set, or Next is.
 type Step struct {
 	DueDate string // such as 2024-03-01; empty if no job is due yet
+	DueTime string // such as 07:30:00; like DueDate, in the schedule's zone
 	Next    time.Time
 	Problem string
 }
@@ -36,8 +37,9 @@ type Fired struct {
 
 // Advance takes the step, unless the schedule has changed since it was read.
 func (db *DB) Advance(ctx context.Context, s Schedule, step Step) (Fired, error) {
-	fired, err := Call[Fired](ctx, db, "SELECT * FROM pgexport.advance_schedule($1, $2, nullif($3, '')::date, $4, nullif($5, ''))",
-		s.Name, s.Version, step.DueDate, step.Next, step.Problem)
+	fired, err := Call[Fired](ctx, db,
+		"SELECT * FROM pgexport.advance_schedule($1, $2, nullif($3, '')::date, $4, nullif($5, ''), nullif($6, '')::time)",
+		s.Name, s.Version, step.DueDate, step.Next, step.Problem, step.DueTime)
 	if len(fired) == 0 {
 		return Fired{}, err
 	}

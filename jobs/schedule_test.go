@@ -101,3 +101,28 @@ func TestAScheduleStaysDueUntilItsJobIsInserted(t *testing.T) {
 	want(t, "the same step again", q.advance(s, step), jobs.Fired{})
 	want(t, "the schedule", q.schedule("next_run_at > now(), last_error"), "t")
 }
+
+func TestADollarInCronIsTheLastDay(t *testing.T) {
+	q := newQueue(t)
+	q.dba.Exec(t, addSchedule, "0 0 15,$ * *", nil, `{"report": "all"}`)
+	want(t, "as stored", q.schedule("cron"), "0 0 15,l * *")
+}
+
+// It is still February in UTC, the job's zone, when Berlin's schedule is due on 1 March.
+func TestAScheduledJobCountsFromItsDueTime(t *testing.T) {
+	q := newQueue(t)
+	q.dba.Exec(t, "ALTER TABLE things ADD at timestamptz; UPDATE pgexport.export_reports SET allowed_columns = NULL")
+	q.dba.Exec(t, addSchedule, "30 * 1 * *", "Europe/Berlin", `{"report": "all", "filters": {"at": {"within": "last_month"}}}`)
+
+	for _, c := range []struct{ nextRunAt, dueTime, want string }{
+		{"2024-02-29 23:30Z", "00:30:00", "00:30"},
+		{"2024-02-29 23:30Z", "05:30:00", "05:30"}, // after an outage
+		{"2024-02-29 23:30Z", "", "00:30"},         // an older daemon gives only the date
+		{"2024-02-01 09:30Z", "", "00:00"},
+	} {
+		q.dba.Exec(t, "UPDATE pgexport.export_schedules SET next_run_at = $1::text::timestamptz", c.nextRunAt)
+		id := q.advance(q.pendingSchedules()[0], jobs.Step{DueDate: "2024-03-01", DueTime: c.dueTime, Next: time.Now().Add(time.Hour)}).JobID
+		want(t, "the job", q.get(id, "filters, to_char(scheduled_for, 'MM-DD HH24:MI')"),
+			`{"at": {"within": ["2024-02-01", "2024-02-29"]}} 03-01 `+c.want)
+	}
+}

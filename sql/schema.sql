@@ -145,6 +145,7 @@ CREATE TABLE pgexport.export_jobs (
     checkpoint jsonb,
     store_id text,
     file_key text,
+    scheduled_for timestamp without time zone,
     features text[] DEFAULT '{}'::text[] NOT NULL,
     CONSTRAINT acknowledged_has_marked CHECK (((acknowledged_at IS NULL) OR (sequence IS NOT NULL))),
     CONSTRAINT done_has_a_file CHECK (
@@ -223,6 +224,17 @@ CREATE TABLE pgexport.export_schedules (
     last_error text,
     counts_from timestamp with time zone NOT NULL,
     retry_at timestamp with time zone,
+    by_application boolean DEFAULT false NOT NULL,
+    tenant_id text GENERATED ALWAYS AS (
+CASE
+    WHEN by_application THEN (job ->> 'tenant_id'::text)
+    ELSE NULL::text
+END) STORED,
+    requested_by text GENERATED ALWAYS AS (
+CASE
+    WHEN by_application THEN NULLIF((job ->> 'requested_by'::text), ''::text)
+    ELSE NULL::text
+END) STORED,
     CONSTRAINT paused_has_no_next_run CHECK (((NOT paused) OR (next_run_at IS NULL)))
 );
 
@@ -283,6 +295,7 @@ CREATE TABLE pgexport.stored_settings (
     max_duration interval NOT NULL,
     retention interval NOT NULL,
     history interval NOT NULL,
+    max_schedules_per_tenant integer,
     CONSTRAINT public_url_starts_with_http_or_https CHECK ((public_url ~* '^https?://[^/?#[:space:]]+[^?#[:space:]]*$'::text)),
     CONSTRAINT stored_settings_history_check CHECK ((history >= '00:00:00'::interval)),
     CONSTRAINT stored_settings_max_duration_check CHECK ((max_duration > '00:00:00'::interval)),
@@ -290,6 +303,7 @@ CREATE TABLE pgexport.stored_settings (
     CONSTRAINT stored_settings_max_queued_per_tenant_check CHECK ((max_queued_per_tenant > 0)),
     CONSTRAINT stored_settings_max_running_check CHECK ((max_running > 0)),
     CONSTRAINT stored_settings_max_running_per_tenant_check CHECK ((max_running_per_tenant > 0)),
+    CONSTRAINT stored_settings_max_schedules_per_tenant_check CHECK ((max_schedules_per_tenant >= 0)),
     CONSTRAINT stored_settings_retention_check CHECK ((retention > '00:00:00'::interval)),
     CONSTRAINT stored_settings_retry_backoff_check CHECK ((retry_backoff >= '00:00:00'::interval)),
     CONSTRAINT stored_settings_small_rows_check CHECK ((small_rows >= 0)),
@@ -340,6 +354,8 @@ CREATE INDEX export_jobs_schedule ON pgexport.export_jobs USING btree (schedule,
 CREATE INDEX export_jobs_small ON pgexport.export_jobs USING btree (COALESCE(report, ''::text), features, priority DESC, COALESCE(tenant_id, ''::text) COLLATE "C", run_at, queue_order) WHERE ((status = 'queued'::text) AND (lane = 'small'::text));
 CREATE INDEX export_jobs_unacknowledged ON pgexport.export_jobs USING btree (report, finished_at) WHERE ((status = 'done'::text) AND (sequence IS NOT NULL) AND (acknowledged_at IS NULL));
 CREATE INDEX export_jobs_unsized ON pgexport.export_jobs USING btree (COALESCE(report, ''::text), features, priority DESC, COALESCE(tenant_id, ''::text) COLLATE "C", run_at DESC, queue_order DESC) WHERE ((status = 'queued'::text) AND (lane = 'unsized'::text));
+CREATE INDEX export_schedules_due ON pgexport.export_schedules USING btree (next_run_at) WHERE (NOT paused);
+CREATE INDEX export_schedules_listing ON pgexport.export_schedules USING btree (tenant_id, requested_by);
 CREATE INDEX links_job ON pgexport.links USING btree (job_id);
 CREATE INDEX notices_due ON pgexport.notices USING btree (kind, due_at);
 CREATE INDEX notices_job ON pgexport.notices USING btree (job_id);

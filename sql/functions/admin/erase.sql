@@ -17,6 +17,9 @@ BEGIN
                                 'Give NULL to erase the jobs of all the tenant''s requesters.');
     END IF;
 
+    -- First, so that a schedule that is firing has committed its job by the next statement.
+    DELETE FROM pgexport.export_schedules WHERE name = ANY (ARRAY(SELECT pgexport.schedules_of(erase.tenant_id, erase.requested_by)));
+
     -- From here on no worker can finish these jobs.
     ids := ARRAY(
         SELECT j.id FROM pgexport.export_jobs j

@@ -14,7 +14,8 @@ SELECT false                   AS paused,
        interval '5 seconds'    AS retry_backoff,
        interval '1 hour'       AS max_duration,
        interval '48 hours'     AS retention,
-       interval '90 days'      AS history
+       interval '90 days'      AS history,
+       100                     AS max_schedules_per_tenant
 WHERE NOT EXISTS (SELECT FROM pgexport.stored_settings);
 
 CREATE OR REPLACE FUNCTION pgexport.update_settings()

@@ -102,10 +102,11 @@ BEGIN
     SELECT requested_by INTO excess
     FROM (SELECT DISTINCT tenant_id, requested_by FROM inserted WHERE requested_by IS NOT NULL) AS added
     WHERE settings.max_jobs_per_minute IS NOT NULL
+      AND current_setting('pgexport.firing_schedule', true) IS DISTINCT FROM 'on'
       AND settings.max_jobs_per_minute < (
           SELECT count(*) FROM pgexport.export_jobs j
           WHERE (j.tenant_id = added.tenant_id OR (j.tenant_id IS NULL AND added.tenant_id IS NULL))
-            AND j.requested_by = added.requested_by
+            AND j.requested_by = added.requested_by AND j.schedule IS NULL
             AND j.created_at > statement_timestamp() - interval '1 minute');
     IF FOUND THEN
         RAISE USING ERRCODE = '53400', COLUMN = 'requested_by', CONSTRAINT = 'max_jobs_per_minute',

@@ -34,7 +34,7 @@ BEGIN
     RETURN found_values;
 END $$;
 
--- Returns the line in lower case, with single spaces.
+-- Returns the line in lower case, with single spaces, as the daemon's parser reads it.
 CREATE OR REPLACE FUNCTION pgexport.normal_cron(cron text)
 RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -55,6 +55,7 @@ BEGIN
     END IF;
 
     PERFORM pgexport.cron_values(fields[1], 'minute', 0, 59), pgexport.cron_values(fields[2], 'hour', 0, 23);
+    fields[3] := array_to_string(array_replace(string_to_array(fields[3], ','), '$', 'l'), ',');  -- pg_cron's spelling
     -- L, the last day, is like the first in that every month has one.
     days := pgexport.cron_values(
         array_to_string(array_replace(string_to_array(fields[3], ','), 'l', '1'), ','), 'day', 1, 31);
@@ -66,3 +67,10 @@ BEGIN
     END IF;
     RETURN array_to_string(fields, ' ');
 END $$;
+
+-- Takes what normal_cron returns.
+CREATE OR REPLACE FUNCTION pgexport.at_most_hourly(line text)
+RETURNS boolean LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT count(DISTINCT minute) = 1
+    FROM unnest(pgexport.cron_values(CASE WHEN line LIKE '@%' THEN '0' ELSE split_part(line, ' ', 1) END, 'minute', 0, 59)) AS minute
+$$;

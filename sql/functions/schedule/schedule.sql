@@ -63,21 +63,24 @@ RETURNS TABLE (name text, version text, cron text, time_zone text, next_run_at t
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT name, xmin::text, cron, time_zone, next_run_at, counts_from, now()
     FROM pgexport.export_schedules
-    WHERE NOT paused AND coalesce(next_run_at <= now(), true) AND coalesce(retry_at <= now(), true)
-    ORDER BY next_run_at, name
+    WHERE NOT paused AND (next_run_at <= now() OR next_run_at IS NULL) AND coalesce(retry_at <= now(), true)
+    ORDER BY next_run_at, by_application, name
 $$;
 
 -- Inserts the job for due_date, if there is one, and moves on to next_time. With
 -- a problem, the daemon's or the job's, the schedule stays due and is tried
 -- again in a minute. No row means that someone else has, or is at, the schedule.
+--
+-- An older daemon gives no due_time. Its job is then due at the earliest time of
+-- that date that has had none.
 CREATE OR REPLACE FUNCTION pgexport.advance_schedule(
-    schedule_name text, version text, due_date date, next_time timestamptz, problem text)
+    schedule_name text, version text, due_date date, next_time timestamptz, problem text, due_time time DEFAULT NULL)
 RETURNS TABLE (job_id text, error text) LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    template jsonb;
+    due pgexport.export_schedules;
     request pgexport.export_jobs;
 BEGIN
-    SELECT job INTO template FROM pgexport.export_schedules
+    SELECT * INTO due FROM pgexport.export_schedules
     WHERE name = schedule_name AND xmin::text = version FOR NO KEY UPDATE SKIP LOCKED;
     IF NOT FOUND THEN
         RETURN;
@@ -85,10 +88,14 @@ BEGIN
 
     IF due_date IS NOT NULL THEN
         BEGIN
-            request := pgexport.scheduled_job(template, due_date);
+            request := pgexport.scheduled_job(due.job, due_date);
+            SET LOCAL pgexport.firing_schedule = on;  -- lifts max_jobs_per_minute
             INSERT INTO pgexport.export_jobs SELECT request.* RETURNING id INTO request.id;
-            -- INSERT drops this column, so that no application can forge it.
-            UPDATE pgexport.export_jobs SET schedule = schedule_name WHERE id = request.id;
+            -- INSERT drops these columns, so that no application can forge them.
+            UPDATE pgexport.export_jobs
+            SET schedule = schedule_name,
+                scheduled_for = coalesce(due_date + due_time, greatest(due_date, due.next_run_at AT TIME ZONE due.time_zone))
+            WHERE id = request.id;
             job_id := request.id;
         EXCEPTION WHEN OTHERS THEN
             problem := SQLERRM;
