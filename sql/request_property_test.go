@@ -272,14 +272,18 @@ func seedRapid(t *testing.T, checks int) {
 
 func TestAnyRequestIsRefusedByNameOrGivesWhatTheModelPredicts(t *testing.T) {
 	seedRapid(t, 300)
-	rows := modelRows()
 	r := newRequester(t, `
 		CREATE TABLE t (id int, tenant int, n smallint, word varchar(9) COLLATE "C", at timestamptz);
 		INSERT INTO pgexport.export_reports (name, source, key_columns, allowed_columns, filter_columns, tenant_column)
 		VALUES ('t', 't', '{id}', '{id,word,at}', '{n}', 'tenant');
 		UPDATE pgexport.export_settings SET max_queued_per_tenant = NULL`)
-	r.Exec(t, "INSERT INTO t SELECT * FROM jsonb_populate_recordset(NULL::t, $1)", rows)
+	r.Exec(t, "INSERT INTO t SELECT * FROM jsonb_populate_recordset(NULL::t, $1)", modelRows())
+	checkAgainstModel(t, r, func(*modelRequest) string { return "t" })
+}
 
+// checkAgainstModel sends tenant 1's requests to reports whose rows for that tenant are the model's.
+func checkAgainstModel(t *testing.T, r requester, report func(*modelRequest) string) {
+	rows := modelRows()
 	var refused, partial int
 	rapid.Check(t, func(rt *rapid.T) {
 		m := &modelRequest{T: rt}
@@ -292,7 +296,7 @@ func TestAnyRequestIsRefusedByNameOrGivesWhatTheModelPredicts(t *testing.T) {
 		order, compare := m.order()
 		columns := m.columns()
 		job, _ := json.Marshal(map[string]any{
-			"report": "t", "tenant_id": "1", "filters": filter, "order_by": order, "columns": columns,
+			"report": report(m), "tenant_id": "1", "filters": filter, "order_by": order, "columns": columns,
 			"labels": map[string]string{"id": m.word()}, "file_name": m.oneOf(modelWords...),
 			"format": m.asTyped(m.oneOf("csv", "xlsx")), "options": map[string]string{"time_zone": m.asTyped(zone)},
 		})

@@ -129,7 +129,7 @@ func TestPlanCarriesTheReport(t *testing.T) {
 	t.Parallel()
 	r := newRequester(t, `
 		CREATE DOMAIN code AS char(3);
-		CREATE TABLE items (code code, day timestamp(0), phone text);
+		CREATE TABLE items (code code, day timestamp(0), phone text, PRIMARY KEY (code, day));
 		INSERT INTO pgexport.export_reports (name, source, key_columns, unescaped_columns, labels, tenant_column,
 			tenant_setting, source_time_zone, consistency, max_rows, run_as)
 		VALUES ('items', 'items', '{code,day}', '{phone}', '{"code": "Code", "day": "Day"}', 'code',

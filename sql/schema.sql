@@ -14,7 +14,9 @@ CREATE TYPE pgexport.source AS (
 	routine oid,
 	columns text[],
 	types oid[],
-	collations oid[]
+	collations oid[],
+	computed text[],
+	shared boolean
 );
 
 CREATE TYPE pgexport.request_parts AS (

@@ -20,18 +20,6 @@ RETURNS TABLE (catalog oid, object oid, role oid) LANGUAGE sql STABLE SET search
     SELECT * FROM reached
 $$;
 
--- Whether a stored expression has one of these names as a text constant. It
--- reads the tree itself, because pg_get_expr and pg_get_viewdef lock the tables,
--- and would hold a connection of the queue behind a migration.
-CREATE OR REPLACE FUNCTION pgexport.mentions(tree pg_node_tree, names text[])
-RETURNS boolean LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
-    SELECT EXISTS (
-        SELECT FROM regexp_matches(tree::text, ':constvalue [0-9]+ [[] ([-0-9 ]+) []]', 'g') AS datum
-        WHERE (SELECT lower(string_agg(chr(byte), '') COLLATE "C")
-               FROM unnest((string_to_array(datum[1], ' ')::integer[])[5:]) AS byte  -- after its length
-               WHERE byte BETWEEN 1 AND 127) = ANY (names))
-$$;
-
 CREATE OR REPLACE FUNCTION pgexport.read_policies(relation oid, role oid)
 RETURNS SETOF pg_policy LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT * FROM pg_policy

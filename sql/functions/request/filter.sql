@@ -50,7 +50,8 @@ BEGIN
 
     IF operator IN ('eq', 'ne') AND value = 'null' THEN
         -- IS NOT NULL would be false for a composite with one null field.
-        RETURN format(CASE operator WHEN 'eq' THEN 's.%I IS NULL' ELSE 'NOT s.%I IS NULL' END, target.name);
+        RETURN format(CASE operator WHEN 'eq' THEN '%s IS NULL' ELSE 'NOT %s IS NULL' END,
+                      left(target.expr, length(target.expr) - length(target.cast_suffix)));
     ELSIF operator IN ('ne', 'not_in') THEN
         -- Unlike <> and NOT IN, this keeps null rows.
         RETURN format('(%s) IS NOT TRUE',

@@ -35,7 +35,9 @@ DECLARE
     day CONSTANT interval := '24 hours';
     zone text := coalesce(target.source_zone, 'UTC');
     wall timestamp := instant AT TIME ZONE zone;
+    slack interval := CASE WHEN operator IN ('gt', 'gte') THEN -day ELSE day END;
     loose text;
+    certain text;
 BEGIN
     IF target.kind = 'timestamptz' THEN
         RETURN pgexport.comparison_sql(target, operator, instant::text);
@@ -44,9 +46,10 @@ BEGIN
     END IF;
 
     -- Near a clock change, wall times and instants are not in one order. A
-    -- loose bound serves the index, and the exported value decides.
-    loose := pgexport.comparison_sql(target, operator,
-        (CASE WHEN operator IN ('gt', 'gte') THEN wall - day ELSE wall + day END)::text);
+    -- loose bound serves the index, and within a day of it the exported value
+    -- decides. Further off, AT TIME ZONE could overflow.
+    loose := pgexport.comparison_sql(target, operator, (wall + slack)::text);
+    certain := pgexport.comparison_sql(target, operator, (wall - slack)::text);
     target.expr := format('(%s AT TIME ZONE %L)', target.expr, zone);
-    RETURN loose || ' AND ' || pgexport.comparison_sql(target, operator, instant::text);
+    RETURN format('%s AND (%s OR %s)', loose, certain, pgexport.comparison_sql(target, operator, instant::text));
 END $$;

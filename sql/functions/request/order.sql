@@ -46,7 +46,9 @@ BEGIN
         END;
         order_by[i] := name || ' ' || direction;
         names := names || name;
-        terms := terms || concat_ws(' ', format('s.%I', name), upper(nullif(direction, 'asc') COLLATE "C"));
+        terms := terms || concat_ws(' ',
+            CASE WHEN name = ANY (report.key_columns) THEN format('s.%I', name) ELSE pgexport.column_sql(name, source, false) END,
+            upper(nullif(direction, 'asc') COLLATE "C"));
     END LOOP;
 
     FOREACH name IN ARRAY coalesce(report.key_columns, '{}') LOOP

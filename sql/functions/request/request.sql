@@ -95,6 +95,7 @@ DECLARE
     parts pgexport.request_parts;
     zone text;
     stray text;
+    source pgexport.source := pgexport.find_source(report.source);
     conditions text[];
     sort record;
 BEGIN
@@ -102,12 +103,12 @@ BEGIN
     parts.options := pgexport.resolved_options(job.format, report.options, job.options);
     zone := parts.options ->> 'time_zone';
 
-    parts.source := pgexport.find_source(report.source);
-    IF (parts.source).name IS NULL THEN
+    parts.source := source;
+    IF source.name IS NULL THEN
         PERFORM pgexport.refuse_broken(report, 'its source is gone');
     END IF;
-    parts.from_item := pgexport.from_sql(job.params, report, parts.source, zone);
-    parts.select_list := pgexport.select_list_sql(job.columns, report, parts.source);
+    parts.from_item := pgexport.from_sql(job.params, report, source, zone);
+    parts.select_list := pgexport.select_list_sql(job.columns, report, source);
 
     IF job.labels - report.allowed_columns <> '{}' THEN
         SELECT jsonb_object_keys(job.labels - report.allowed_columns) INTO stray LIMIT 1;
@@ -115,17 +116,27 @@ BEGIN
     END IF;
 
     IF report.tenant_column IS NOT NULL THEN
-        conditions := conditions || pgexport.tenant_sql(job.tenant_id, report, parts.source);
+        conditions := conditions || pgexport.tenant_sql(job.tenant_id, report, source);
+        IF report.consistency = 'keyset' THEN
+            parts.from_item := pgexport.keyset_from_sql(parts.from_item, conditions[1], report, source);
+        END IF;
+    END IF;
+
+    -- From here on, an end user says what is evaluated.
+    source.shared := job.tenant_id IS NOT NULL AND NOT report.tenant_independent;
+    IF job.filters IS NOT NULL OR job.order_by IS NOT NULL THEN
+        source.computed := pgexport.computed_columns(source);
     END IF;
     IF job.filters IS NOT NULL THEN
-        conditions := conditions || ('(' || pgexport.filter_sql(job.filters, report, parts.source, zone) || ')');
+        conditions := conditions || ('(' || pgexport.filter_sql(job.filters, report, source, zone) || ')');
     END IF;
     parts.predicate := coalesce('(' || array_to_string(conditions, ' AND ') || ')', 'true');
 
-    sort := pgexport.ordering_sql(job.order_by, report, parts.source);
+    sort := pgexport.ordering_sql(job.order_by, report, source);
     parts.order_by := sort.order_by;
     parts.ordering := sort.ordering;
     parts.key_ordered := sort.key_ordered;
+    parts.from_item := pgexport.with_fence(parts.from_item, concat(parts.predicate, parts.ordering));
     RETURN parts;
 END $$;
 

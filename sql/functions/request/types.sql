@@ -131,7 +131,9 @@ DECLARE
     n integer := pgexport.column_position(report, source, name);
     target pgexport.target := pgexport.make_target(field, name, source.types[n], zone, report.source_time_zone);
 BEGIN
-    target.expr := format('s.%I%s', name, target.cast_suffix);
+    -- Of the casts, only that of json to jsonb can fail.
+    target.expr := pgexport.column_sql(name, source,
+        target.compared_as = ANY ('{jsonb,jsonb[]}'::regtype[]) AND target.compared_as <> target.base_type) || target.cast_suffix;
     target.collation_id := source.collations[n];
     RETURN target;
 END $$;
