@@ -33,15 +33,18 @@ func pages(t *testing.T) []string {
 
 var sqlBlock = regexp.MustCompile("(?ms)^ *```sql\n(.*?)^ *```$")
 
-// A page's SQL blocks run in order through psql, as the schema's owner, on the sample orders.
+// A page's SQL blocks run in order through psql, as the schema's owner, on the sample orders
+// and after its script in testdata, if it has one.
 func TestSQLExamplesRun(t *testing.T) {
 	first := pgtest.Empty(t)
-	for _, role := range []string{"shop", "exporter", "analyst", "grafana"} {
+	for _, role := range []string{"shop", "exporter", "analyst", "grafana", "authenticated"} {
 		first.Super(t).Exec(t, "CREATE ROLE "+role+" ROLE "+first.User)
 	}
 
 	for _, page := range pages(t) {
 		var script strings.Builder
+		given, _ := os.ReadFile(filepath.Join("testdata", strings.TrimSuffix(filepath.Base(page), ".md")+".sql"))
+		script.Write(given)
 		for _, block := range sqlBlock.FindAllStringSubmatch(read(t, page), -1) {
 			script.WriteString(block[1])
 		}

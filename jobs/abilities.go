@@ -28,7 +28,6 @@ var features = []Ability{
 	"parts",
 	"portable_types",
 	"quote",
-	"tenant_schema",
 	"title",
 }
 

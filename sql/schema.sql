@@ -206,6 +206,8 @@ CREATE TABLE pgexport.export_reports (
     paused boolean DEFAULT false NOT NULL,
     mark_columns text[],
     mark_sql text,
+    session_settings jsonb,
+    tenant_schema text,
     CONSTRAINT export_reports_consistency_check CHECK ((consistency = ANY (ARRAY['snapshot'::text, 'keyset'::text]))),
     CONSTRAINT export_reports_max_duration_check CHECK ((max_duration > '00:00:00'::interval)),
     CONSTRAINT export_reports_max_rows_check CHECK ((max_rows > 0)),

@@ -14,8 +14,7 @@ DECLARE
         column_formats,
         destination,
         max_query_cost,
-        parts,
-        tenant_schema
+        parts
     }';
     options CONSTANT text[] := '{
         bom,

@@ -4,21 +4,16 @@
 CREATE OR REPLACE FUNCTION pgexport.report_probes(tenant_id text, abilities text[] DEFAULT '{source}')
 RETURNS TABLE (report text, source text, guesses_arguments boolean, plan jsonb)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT r.name, r.source, call.arguments IS NOT NULL, jsonb_build_object(
+    SELECT r.name, pgexport.moved_source(r.source, (parse_ident(src.name))[1]), call.arguments IS NOT NULL, jsonb_build_object(
         'query', format('SELECT %s FROM %s%s AS s%s LIMIT 1', touched.columns, src.name,
             CASE WHEN src.routine IS NOT NULL THEN format('(%s)', call.arguments) END,
             CASE WHEN cardinality(src.columns) = 1 THEN format(' (%I)', src.columns[1]) END),
         'format', 'csv', 'compression', 'none',
         'options', pgexport.resolved_options('csv', NULL, NULL),
         'run_as', r.run_as,
-        'settings', (SELECT jsonb_agg(jsonb_build_object('name', name, 'value', coalesce(value, '')))
-                     FROM (VALUES ('pgexport.tenant_id', report_probes.tenant_id),
-                                  ('pgexport.requested_by', NULL),
-                                  ('pgexport.app_role', r.allowed_app_roles[1]),
-                                  (r.tenant_setting, report_probes.tenant_id)) AS s (name, value)
-                     WHERE name IS NOT NULL))
+        'settings', pgexport.job_settings(r, src, report_probes.tenant_id, NULL, r.allowed_app_roles[1]))
     FROM pgexport.export_reports r,
-         pgexport.find_source(r.source) AS src,
+         pgexport.probed_source(r, report_probes.tenant_id) AS src,
          LATERAL (SELECT string_agg(DISTINCT format('s.%I', name), ', ')
                   FROM unnest(r.allowed_columns || r.filter_columns || r.key_columns || r.tenant_column) AS name
                   WHERE name IS NOT NULL) AS touched (columns),

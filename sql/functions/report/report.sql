@@ -1,4 +1,4 @@
--- Writing a report. Two triggers fire, in the order of their names.
+-- Writing a report. Its triggers fire in the order of their names.
 
 -- Runs as the writer and with no SET, since the source is found by their search path.
 CREATE OR REPLACE FUNCTION pgexport.qualify_source()

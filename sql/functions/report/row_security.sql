@@ -1,4 +1,4 @@
--- Where tenant_setting alone guards a report, a mistake in row-level security
+-- Where settings alone guard a report, a mistake in row-level security
 -- raises no error: it exports every tenant's rows, or none.
 
 -- What reading a source reaches through views, and the role whose policies
@@ -28,11 +28,11 @@ RETURNS SETOF pg_policy LANGUAGE sql STABLE SET search_path = pg_catalog, pg_tem
                   WHERE CASE grantee WHEN 0 THEN true ELSE pg_has_role(role, grantee, 'USAGE') IS NOT FALSE END)
 $$;
 
--- False if nothing that the source reaches can be reading the tenant's setting.
-CREATE OR REPLACE FUNCTION pgexport.may_read_tenant(source pgexport.source, reader oid, setting text)
+-- False if nothing that the source reaches can be reading one of the settings.
+CREATE OR REPLACE FUNCTION pgexport.may_read_tenant(source pgexport.source, reader oid, settings text[])
 RETURNS boolean LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WITH reached AS (SELECT * FROM pgexport.reached_objects(source, reader)),
-         tenant (names) AS (SELECT ARRAY[pgexport.keyword(setting), 'pgexport.tenant_id'])
+         tenant (names) AS (SELECT array_agg(pgexport.keyword(name)) FROM unnest(settings) AS name)
     SELECT EXISTS (
         SELECT FROM reached JOIN pg_class c ON (c.tableoid, c.oid) = (catalog, object) AND c.relrowsecurity,
              pgexport.read_policies(c.oid, role) AS p
@@ -56,10 +56,12 @@ CREATE OR REPLACE FUNCTION pgexport.row_security_problem(report pgexport.export_
 RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     reader_id oid := to_regrole(quote_ident(coalesce(report.run_as, reader)));
+    settings text[] := pgexport.guarding_settings(report);
+    or_column text := CASE WHEN 'pgexport.tenant_id' = ANY (settings) THEN ', or set tenant_column' ELSE '' END;
     guarded record;
     why text;
 BEGIN
-    IF report.tenant_setting IS NULL OR report.tenant_column IS NOT NULL OR source.relation IS NULL THEN
+    IF settings IS NULL OR source.relation IS NULL THEN
         RETURN NULL;
     END IF;
 
@@ -79,16 +81,16 @@ BEGIN
                 THEN 'has no policy that lets it read a row'
         END;
         IF why IS NOT NULL THEN
-            RETURN format('row-level security on %s would not pick the tenant''s rows: it is read as %s, who %s; %s',
+            RETURN format('row-level security on %s would not pick the job''s rows: it is read as %s, who %s; %s',
                 guarded.name, guarded.role::regrole, why,
-                CASE WHEN guarded.role = reader_id THEN 'change that, or set run_as or tenant_column'
-                     ELSE 'give the view security_invoker = true, or set tenant_column' END);
+                CASE WHEN guarded.role = reader_id THEN 'change that, or set run_as'
+                     ELSE 'give the view security_invoker = true' END || or_column);
         END IF;
     END LOOP;
 
-    IF NOT pgexport.may_read_tenant(source, reader_id, report.tenant_setting) THEN
-        RETURN format('no policy or view behind %s reads %s; enable row-level security with a policy that does, or set tenant_column',
-                      source.name, report.tenant_setting);
+    IF NOT pgexport.may_read_tenant(source, reader_id, settings) THEN
+        RETURN format('no policy or view behind %s reads %s; enable row-level security with a policy that does%s',
+                      source.name, settings[1], or_column);
     END IF;
     RETURN NULL;
 END $$;

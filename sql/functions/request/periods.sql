@@ -77,7 +77,8 @@ BEGIN
         job.filters := pgexport.dated_filter(job.filters, today);
     END IF;
     IF in_params THEN
-        job.params := pgexport.dated_params(job.params, pgexport.find_source(report.source), today);
+        PERFORM pgexport.check_audience(job, report);  -- the source may depend on the tenant
+        job.params := pgexport.dated_params(job.params, pgexport.tenant_source(report, job.tenant_id), today);
     END IF;
     RETURN job;
 END $$;

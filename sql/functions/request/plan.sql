@@ -88,11 +88,6 @@ BEGIN
         'compression', job.compression,
         'options', parts.options,
         'run_as', report.run_as,
-        'settings', (SELECT jsonb_agg(jsonb_build_object('name', name, 'value', coalesce(value, '')))
-                     FROM (VALUES ('pgexport.tenant_id', job.tenant_id),
-                                  ('pgexport.requested_by', job.requested_by),
-                                  ('pgexport.app_role', job.app_role),
-                                  (report.tenant_setting, job.tenant_id)) AS s (name, value)
-                     WHERE name IS NOT NULL),
+        'settings', pgexport.job_settings(report, source, job.tenant_id, job.requested_by, job.app_role),
         'max_rows', report.max_rows);
 END $$;

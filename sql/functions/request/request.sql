@@ -95,7 +95,7 @@ DECLARE
     parts pgexport.request_parts;
     zone text;
     stray text;
-    source pgexport.source := pgexport.find_source(report.source);
+    source pgexport.source;
     conditions text[];
     sort record;
 BEGIN
@@ -103,6 +103,7 @@ BEGIN
     parts.options := pgexport.resolved_options(job.format, report.options, job.options);
     zone := parts.options ->> 'time_zone';
 
+    source := pgexport.tenant_source(report, job.tenant_id);
     parts.source := source;
     IF source.name IS NULL THEN
         PERFORM pgexport.refuse_broken(report, 'its source is gone');
@@ -123,7 +124,7 @@ BEGIN
     END IF;
 
     -- From here on, an end user says what is evaluated.
-    source.shared := job.tenant_id IS NOT NULL AND NOT report.tenant_independent;
+    source.shared := job.tenant_id IS NOT NULL AND NOT report.tenant_independent OR report.session_settings IS NOT NULL;
     IF job.filters IS NOT NULL OR job.order_by IS NOT NULL THEN
         source.computed := pgexport.computed_columns(source);
     END IF;

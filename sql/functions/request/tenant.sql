@@ -2,7 +2,8 @@
 CREATE OR REPLACE FUNCTION pgexport.check_audience(job pgexport.export_jobs, report pgexport.export_reports)
 RETURNS void LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    has_tenants boolean := report.tenant_column IS NOT NULL OR report.tenant_setting IS NOT NULL;
+    has_tenants boolean := num_nonnulls(report.tenant_column, report.tenant_setting, report.tenant_schema) > 0
+                           OR pgexport.settings_using(report, 'tenant_id') IS NOT NULL;
 BEGIN
     IF report.allowed_app_roles IS NOT NULL AND (job.app_role = ANY (report.allowed_app_roles)) IS NOT TRUE THEN
         PERFORM pgexport.refuse_field('app_role', format('%s may not run report %s; give one of its allowed_app_roles',
@@ -14,6 +15,8 @@ BEGIN
         PERFORM pgexport.refuse_field('tenant_id', format(
             'report %s would export every tenant''s rows; it needs tenant_column, tenant_setting or tenant_independent',
             pgexport.shown(report.name)), '42501');
+    ELSIF report.session_settings IS NOT NULL THEN
+        PERFORM pgexport.check_settings_filled(job, report);
     END IF;
 END $$;
 
