@@ -205,7 +205,7 @@ func TestDownloadName(t *testing.T) {
 		{`{"file_name": "` + strings.Repeat("注", 200) + `"}`, strings.Repeat("注", 76) + ".csv"},
 	} {
 		got := pgtest.Value[string](t, q.DB, `
-			SELECT pgexport.download_name(jsonb_populate_record(NULL::pgexport.export_jobs,
+			SELECT pgexport.saved_name(jsonb_populate_record(NULL::pgexport.export_jobs,
 				'{"report": "orders", "format": "csv", "compression": "none", "created_at": "2024-03-31T23:30Z"}' || $1::jsonb))`, c.job)
 		if got != c.want {
 			t.Errorf("%s: got %q, want %q", c.job, got, c.want)

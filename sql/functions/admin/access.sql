@@ -24,7 +24,7 @@ RETURNS TABLE (privilege text, object text) LANGUAGE sql STABLE SET search_path 
         ('{app,adhoc}', 'EXECUTE', '{
             enqueue, job_from_json, admit_job, prepare_job, join_job, refuse,
             cancel, retry, acknowledge, reap,
-            schedule, unschedule,
+            schedule, unschedule, discard, download_name(uuid),
             download_url, erase
         }'),
         ('{daemon}', 'EXECUTE', '{

@@ -88,7 +88,7 @@ BEGIN
     END IF;
     bytes_done := coalesce(job.bytes_done, 0);
     running_seconds := coalesce(extract(epoch FROM job.heartbeat_at - job.started_at), 0);
-    file_name := CASE WHEN known THEN pgexport.download_name(job) ELSE '' END;
+    file_name := CASE WHEN known THEN pgexport.saved_name(job) ELSE '' END;
     file_key := coalesce(job.file_key, '');
     file_sha256 := coalesce(job.file_sha256, '');
     store_id := coalesce(job.store_id, '');

@@ -1,6 +1,6 @@
 -- The name that a job's file is saved under: one that every file system takes,
 -- with the extension of what the file really is.
-CREATE OR REPLACE FUNCTION pgexport.download_name(job pgexport.export_jobs)
+CREATE OR REPLACE FUNCTION pgexport.saved_name(job pgexport.export_jobs)
 RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     stem text := pgexport.name_stem(job.file_name);
@@ -16,6 +16,12 @@ BEGIN
     END IF;
     RETURN stem || '.' || pgexport.file_extension(job);
 END $$;
+
+-- Null for a job that does not exist, or was erased.
+CREATE OR REPLACE FUNCTION pgexport.download_name(id uuid)
+RETURNS text LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT pgexport.saved_name(j) FROM pgexport.export_jobs j WHERE j.id = download_name.id AND j.erased_at IS NULL
+$$;
 
 -- What is safe to keep of a name, less its extension. Null if nothing is.
 CREATE OR REPLACE FUNCTION pgexport.name_stem(name text)

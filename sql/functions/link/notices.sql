@@ -61,7 +61,7 @@ CREATE OR REPLACE FUNCTION pgexport.prepare_mail(notice uuid)
 RETURNS TABLE (recipient text, status text, error_code text, report text, file_name text,
                rows bigint, bytes bigint, url text, expires_at timestamptz)
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT j.notify_email, j.status, coalesce(j.error_code, ''), coalesce(j.report, ''), pgexport.download_name(j),
+    SELECT j.notify_email, j.status, coalesce(j.error_code, ''), coalesce(j.report, ''), pgexport.saved_name(j),
            j.rows_done, j.bytes_done,
            CASE WHEN j.status = 'done' THEN pgexport.make_link(j.id, NULL, j.notify_email) ELSE '' END,
            nullif(j.expires_at, 'infinity')

@@ -149,7 +149,7 @@ DECLARE
 BEGIN
     SELECT * INTO job FROM pgexport.export_jobs WHERE id = job_id;
     job.compression := 'none';
-    RETURN QUERY SELECT pgexport.download_name(job), job.checkpoint;
+    RETURN QUERY SELECT pgexport.saved_name(job), job.checkpoint;
 END $$;
 
 -- Whether `serve --once` has anything to wait for.

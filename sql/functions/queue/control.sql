@@ -51,6 +51,19 @@ BEGIN
     RETURN true;
 END $$;
 
+-- A file that is still owed to someone, as a feed's is, has no expires_at.
+CREATE OR REPLACE FUNCTION pgexport.discard(id uuid)
+RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    UPDATE pgexport.export_jobs j SET status = 'expired', expires_at = least(expires_at, clock_timestamp())
+    WHERE j.id = discard.id AND status = 'done' AND expires_at IS NOT NULL;
+    IF FOUND THEN
+        NOTIFY pgexport_stop;  -- wakes the janitor
+    END IF;
+    RETURN FOUND;
+END $$;
+
 -- Null for a job that is not queued.
 CREATE OR REPLACE FUNCTION pgexport.waiting_for(id uuid)
 RETURNS text LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
