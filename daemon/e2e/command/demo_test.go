@@ -1,4 +1,4 @@
-package e2e
+package command
 
 import (
 	"bytes"
@@ -11,33 +11,33 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/xuri/excelize/v2"
 
+	"pgexport/daemon/e2e/rig"
 	"pgexport/sql/localpg/tether"
 	"pgexport/sql/pgtest"
 )
 
 func TestDemoAsAnOrdinaryUser(t *testing.T) {
 	t.Parallel()
-	sh := newShell(t, nil)
-	demo := sh.prepare("demo", "--rows", "3000")
+	sh := rig.NewShell(t, nil)
+	demo := sh.Prepare("demo", "--rows", "3000")
 	// The checkout may be closed to that user.
-	program, err := os.ReadFile(binary)
-	must(t, err)
-	demo.cmd.Path = filepath.Join(openDir(t), "pgexport")
+	program, err := os.ReadFile(rig.Binary)
+	rig.Must(t, err)
+	demo.Cmd.Path = filepath.Join(rig.OpenDir(t), "pgexport")
 	syscall.ForkLock.RLock() // a child that inherited the open file would make it busy
-	err = os.WriteFile(demo.cmd.Path, program, 0o755)
+	err = os.WriteFile(demo.Cmd.Path, program, 0o755)
 	syscall.ForkLock.RUnlock()
-	must(t, err)
+	rig.Must(t, err)
 	user, err := tether.Unprivileged()
-	must(t, err)
-	demo.cmd.SysProcAttr = &syscall.SysProcAttr{Credential: user}
+	rig.Must(t, err)
+	demo.Cmd.SysProcAttr = &syscall.SysProcAttr{Credential: user}
 
-	demo.start().want(0, "3,000 rows", "pgexport-demo/orders.csv", "pgexport-demo/refunds.xlsx", "migrate")
+	demo.Start().Want(0, "3,000 rows", "pgexport-demo/orders.csv", "pgexport-demo/refunds.xlsx", "migrate")
 
-	sh.wantFiles("pgexport-demo")
-	orders, err := csv.NewReader(bytes.NewReader(sh.read("pgexport-demo/orders.csv"))).ReadAll()
-	must(t, err)
+	sh.WantFiles("pgexport-demo")
+	orders, err := csv.NewReader(bytes.NewReader(sh.Read("pgexport-demo/orders.csv"))).ReadAll()
+	rig.Must(t, err)
 	if len(orders) != 3001 {
 		t.Fatalf("the CSV has %d records", len(orders))
 	}
@@ -47,55 +47,45 @@ func TestDemoAsAnOrdinaryUser(t *testing.T) {
 			refunds++
 		}
 	}
-	if got := len(firstSheet(t, sh.read("pgexport-demo/refunds.xlsx"))) - 1; got != refunds || got == 0 {
+	if got := len(rig.FirstSheet(t, sh.Read("pgexport-demo/refunds.xlsx"))) - 1; got != refunds || got == 0 {
 		t.Errorf("the workbook has %d rows, and the CSV %d such refunds", got, refunds)
 	}
 }
 
-func firstSheet(t testing.TB, file []byte) [][]string {
-	t.Helper()
-	workbook, err := excelize.OpenReader(bytes.NewReader(file))
-	must(t, err)
-	defer workbook.Close()
-	rows, err := workbook.GetRows(workbook.GetSheetName(0))
-	must(t, err)
-	return rows
-}
-
 func TestDemoStays(t *testing.T) {
 	t.Parallel()
-	sh := newShell(t, nil)
-	demo := sh.start("demo", "--rows", "2000", "--stay")
-	demo.await("Serving until Ctrl-C")
+	sh := rig.NewShell(t, nil)
+	demo := sh.Start("demo", "--rows", "2000", "--stay")
+	demo.Await("Serving until Ctrl-C")
 
-	if file, _ := fetch(t, demo.await(`http://\S+/download/\w+`), http.StatusOK); !bytes.Equal(file, sh.read("pgexport-demo/refunds.xlsx")) {
+	if file, _ := rig.Fetch(t, demo.Await(`http://\S+/download/\w+`), http.StatusOK); !bytes.Equal(file, sh.Read("pgexport-demo/refunds.xlsx")) {
 		t.Error("the link gives another file than the one saved")
 	}
 
-	url := demo.await(`postgres://[^']+`)
+	url := demo.Await(`postgres://[^']+`)
 	conn, err := pgx.Connect(t.Context(), url)
-	must(t, err)
+	rig.Must(t, err)
 	defer conn.Close(t.Context())
 	var link string
 	var superusers int
-	must(t, conn.QueryRow(t.Context(), demo.await(`INSERT[^;]+download_url\(id\);`)).Scan(&link))
-	must(t, conn.QueryRow(t.Context(), `
+	rig.Must(t, conn.QueryRow(t.Context(), demo.Await(`INSERT[^;]+download_url\(id\);`)).Scan(&link))
+	rig.Must(t, conn.QueryRow(t.Context(), `
 		SELECT count(*) FROM pg_stat_activity JOIN pg_user USING (usename) WHERE usesuper AND datname = 'shop'
 		AND application_name LIKE 'pgexport%'`).Scan(&superusers))
 	if superusers != 0 {
 		t.Errorf("the demo has %d sessions as a superuser", superusers)
 	}
 
-	if page, _ := fetch(t, demo.await(`http://\S+/export\b`), http.StatusOK, "Accept", "text/html"); !bytes.Contains(page, []byte("<progress")) {
+	if page, _ := rig.Fetch(t, demo.Await(`http://\S+/export\b`), http.StatusOK, "Accept", "text/html"); !bytes.Contains(page, []byte("<progress")) {
 		t.Errorf("the button leads to no progress page:\n%.500s", page)
 	}
 	pgtest.Eventually(t, "the job from psql is done", func() bool {
-		status, _ := fetch(t, link+"/status", http.StatusOK)
+		status, _ := rig.Fetch(t, link+"/status", http.StatusOK)
 		return bytes.Contains(status, []byte(`"done"`))
 	})
 
-	demo.interrupt().want(0)
-	sh.wantFiles("pgexport-demo")
+	demo.Interrupt().Want(0)
+	sh.WantFiles("pgexport-demo")
 	if _, err := pgx.Connect(t.Context(), url); err == nil {
 		t.Error("the server is still up")
 	}
@@ -103,22 +93,22 @@ func TestDemoStays(t *testing.T) {
 
 func TestDemoInterrupted(t *testing.T) {
 	t.Parallel()
-	for moment, wait := range map[string]func(*shell, *invocation){
-		"in initdb": func(sh *shell, _ *invocation) {
-			pgtest.Eventually(sh.t, "initdb has begun", func() bool {
-				found, _ := filepath.Glob(filepath.Join(sh.temp, "*", "data"))
+	for moment, wait := range map[string]func(*rig.Shell, *rig.Invocation){
+		"in initdb": func(sh *rig.Shell, _ *rig.Invocation) {
+			pgtest.Eventually(sh.T, "initdb has begun", func() bool {
+				found, _ := filepath.Glob(filepath.Join(sh.Temp, "*", "data"))
 				return len(found) > 0
 			})
 		},
-		"while loading": func(_ *shell, demo *invocation) { demo.await("Starting a private PostgreSQL") },
+		"while loading": func(_ *rig.Shell, demo *rig.Invocation) { demo.Await("Starting a private PostgreSQL") },
 	} {
 		t.Run(strings.ReplaceAll(moment, " ", "_"), func(t *testing.T) {
 			t.Parallel()
-			sh := newShell(t, nil)
-			demo := sh.start("demo", "--dir", ".")
+			sh := rig.NewShell(t, nil)
+			demo := sh.Start("demo", "--dir", ".")
 			wait(sh, demo)
-			demo.interrupt().want(130)
-			sh.wantFiles("")
+			demo.Interrupt().Want(130)
+			sh.WantFiles("")
 		})
 	}
 }

@@ -1,6 +1,6 @@
 //go:build interop
 
-package e2e
+package delivery
 
 import (
 	"bytes"
@@ -15,6 +15,7 @@ import (
 	"strings"
 	"testing"
 
+	"pgexport/daemon/e2e/rig"
 	"pgexport/sql/localpg"
 	"pgexport/sql/pgtest"
 )
@@ -26,11 +27,11 @@ var namedBlock = regexp.MustCompile("(?ms)^```\\w+\n((?:<\\?php )?(?:#|//) (\\S+
 func applicationDir(t *testing.T) string {
 	t.Helper()
 	dir := t.TempDir()
-	must(t, os.CopyFS(dir, os.DirFS("testdata/applications")))
-	page, err := os.ReadFile("../../docs/applications.md")
-	must(t, err)
+	rig.Must(t, os.CopyFS(dir, os.DirFS("testdata/applications")))
+	page, err := os.ReadFile(rig.Root + "/docs/applications.md")
+	rig.Must(t, err)
 	for _, block := range namedBlock.FindAllSubmatch(page, -1) {
-		must(t, os.WriteFile(filepath.Join(dir, path.Base(string(block[2]))), block[1], 0o600))
+		rig.Must(t, os.WriteFile(filepath.Join(dir, path.Base(string(block[2]))), block[1], 0o600))
 	}
 	return dir
 }
@@ -77,20 +78,20 @@ func TestInteropApplications(t *testing.T) {
 }
 
 func testApplication(t *testing.T, dir string, host []string, hasModel bool) {
-	s := newSite(t)
-	s.loadOrders(5000)
+	s := rig.NewSite(t)
+	s.LoadOrders(5000)
 	limit := "2"
 	if hasModel {
 		limit = "3"
 	}
 	// Paused, so that the second click finds the first one's job unfinished.
-	s.set("paused = true, max_jobs_per_minute = " + limit + ", public_url = 'http://" + s.serve().HTTP + "'")
+	s.Set("paused = true, max_jobs_per_minute = " + limit + ", public_url = 'http://" + s.Serve().HTTP + "'")
 
 	cmd := exec.CommandContext(t.Context(), host[0], append(host[1:],
 		"file_format=csv&status=paid", "file_format=csv&status=paid", "file_format=xlsx&status=",
 		"file_format=%3Cb%3Ep%27df&status=paid", "file_format=jsonl&status=paid")...)
 	var stderr bytes.Buffer
-	cmd.Dir, cmd.Env, cmd.Stderr = dir, append(localpg.Environ(), "LC_ALL=C.UTF-8", "DATABASE_URL="+s.app.URL), &stderr
+	cmd.Dir, cmd.Env, cmd.Stderr = dir, append(localpg.Environ(), "LC_ALL=C.UTF-8", "DATABASE_URL="+s.App.URL), &stderr
 	output, err := cmd.Output()
 	if err != nil {
 		t.Fatalf("%s: %v; .ci/run installs what it needs\n%s%s", host, err, output, &stderr)
@@ -103,7 +104,7 @@ func testApplication(t *testing.T, dir string, host []string, hasModel bool) {
 	var answers []answer
 	var statuses []int
 	for line := range strings.Lines(string(output)) {
-		a := decodeOutput[answer](t, line)
+		a := rig.DecodeOutput[answer](t, line)
 		answers, statuses = append(answers, a), append(statuses, a.Status)
 	}
 	if !slices.Equal(statuses, []int{303, 303, 303, 400, 429}) {
@@ -113,10 +114,10 @@ func testApplication(t *testing.T, dir string, host []string, hasModel bool) {
 		t.Errorf("a bad request got %+v", bad)
 	}
 
-	s.set("paused = false")
-	ids := pgtest.Value[[]string](t, s.app, "SELECT array_agg(id ORDER BY created_at) FROM pgexport.export_jobs WHERE requested_by = '7'")
+	s.Set("paused = false")
+	ids := pgtest.Value[[]string](t, s.App, "SELECT array_agg(id ORDER BY created_at) FROM pgexport.export_jobs WHERE requested_by = '7'")
 	for _, id := range ids {
-		s.waitFor(id, "done")
+		s.WaitFor(id, "done")
 	}
 	wantOrders := func(rows [][]string, condition string) {
 		t.Helper()
@@ -124,24 +125,24 @@ func testApplication(t *testing.T, dir string, host []string, hasModel bool) {
 		for _, row := range rows[1:] {
 			got = append(got, row[0])
 		}
-		want := pgtest.Value[[]string](t, s.dba, "SELECT array_agg(id::text ORDER BY id) FROM orders WHERE tenant_id = 42 AND "+condition)
+		want := pgtest.Value[[]string](t, s.DBA, "SELECT array_agg(id::text ORDER BY id) FROM orders WHERE tenant_id = 42 AND "+condition)
 		if !slices.Equal(got, want) {
 			t.Errorf("the file's %d orders are not the %d with %s", len(got), len(want), condition)
 		}
 	}
 	records := func(file []byte) [][]string {
 		rows, err := csv.NewReader(bytes.NewReader(file)).ReadAll()
-		must(t, err)
+		rig.Must(t, err)
 		return rows
 	}
 	for _, click := range answers[:2] {
-		file, _ := fetch(t, click.Text, http.StatusOK)
+		file, _ := rig.Fetch(t, click.Text, http.StatusOK)
 		wantOrders(records(file), "status = 'paid'")
 	}
-	workbook, _ := fetch(t, answers[2].Text, http.StatusOK)
-	wantOrders(firstSheet(t, workbook), "true")
+	workbook, _ := rig.Fetch(t, answers[2].Text, http.StatusOK)
+	wantOrders(rig.FirstSheet(t, workbook), "true")
 	if hasModel {
-		rows := records(s.file(s.job(ids[0])))
+		rows := records(s.File(s.Job(ids[0])))
 		if wantOrders(rows, "status = 'new'"); len(rows[0]) != 2 {
 			t.Errorf("the model's job has the columns %s", rows[0])
 		}

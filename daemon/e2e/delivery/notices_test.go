@@ -1,4 +1,4 @@
-package e2e
+package delivery
 
 import (
 	"bytes"
@@ -13,6 +13,7 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"pgexport/daemon/e2e/rig"
 	"pgexport/daemon/internal/notice/smtptest"
 	"pgexport/sql/pgtest"
 )
@@ -30,10 +31,10 @@ type receiver struct {
 }
 
 // receiveWebhooks starts a receiver, and points the site's daemons at it.
-func (s *site) receiveWebhooks(answer int32) *receiver {
+func receiveWebhooks(s *rig.Site, answer int32) *receiver {
 	const secret = "whsec_c2VjcmV0IGZvciB0aGUgdGVzdHMgb25seQ==" //nolint:gosec // signs nothing real
 	verifier, err := standardwebhooks.NewWebhook(secret)
-	must(s.t, err)
+	rig.Must(s.T, err)
 	r := &receiver{}
 	r.answer.Store(answer)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
@@ -41,9 +42,9 @@ func (s *site) receiveWebhooks(answer int32) *receiver {
 		if err != nil {
 			return // the daemon was killed
 		}
-		var event struct{ Data job }
+		var event struct{ Data rig.Job }
 		if verifier.Verify(body, request.Header) != nil || json.Unmarshal(body, &event) != nil {
-			s.t.Errorf("a webhook does not verify: %s", body)
+			s.T.Errorf("a webhook does not verify: %s", body)
 		}
 		answer := r.answer.Load()
 		r.requests.Add(1)
@@ -58,8 +59,8 @@ func (s *site) receiveWebhooks(answer int32) *receiver {
 			w.WriteHeader(int(answer))
 		}
 	}))
-	s.t.Cleanup(server.Close)
-	s.env = append(s.env, "PGEXPORT_WEBHOOK_URL="+server.URL, "PGEXPORT_WEBHOOK_SECRET="+secret)
+	s.T.Cleanup(server.Close)
+	s.Env = append(s.Env, "PGEXPORT_WEBHOOK_URL="+server.URL, "PGEXPORT_WEBHOOK_SECRET="+secret)
 	return r
 }
 
@@ -69,9 +70,9 @@ func (r *receiver) heard(id, status string) bool {
 }
 
 // receiveMail starts a mail server, and points the site's daemons at it.
-func (s *site) receiveMail() <-chan smtptest.Message {
-	server := smtptest.New(s.t, smtptest.StartTLS)
-	s.env = append(s.env, "PGEXPORT_SMTP_URL="+server.URL, "PGEXPORT_MAIL_FROM=exports@shop.example")
+func receiveMail(s *rig.Site) <-chan smtptest.Message {
+	server := smtptest.New(s.T, smtptest.StartTLS)
+	s.Env = append(s.Env, "PGEXPORT_SMTP_URL="+server.URL, "PGEXPORT_MAIL_FROM=exports@shop.example")
 	return server.Inbox
 }
 
@@ -80,47 +81,47 @@ func TestABadReceiverDelaysNothingAndLosesNothingAcrossAKill(t *testing.T) {
 	for name, answer := range map[string]int32{"down": receiverDown, "slow": receiverHangs, "500": http.StatusInternalServerError} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t)
-			s.loadOrders(100)
-			r, inbox := s.receiveWebhooks(answer), s.receiveMail()
-			daemon := s.serve("--workers", "1")
+			s := rig.NewSite(t)
+			s.LoadOrders(100)
+			r, inbox := receiveWebhooks(s, answer), receiveMail(s)
+			daemon := s.Serve("--workers", "1")
 
 			// More than a daemon sends at once.
 			want := map[string]string{}
 			for range 10 {
-				want[s.insert(`{"report": "all_orders", "notify_email": "ann@example.com"}`)] = "done"
+				want[s.Insert(`{"report": "all_orders", "notify_email": "ann@example.com"}`)] = "done"
 			}
 			pgtest.Eventually(t, "every job is done and its mail sent", func() bool { return len(inbox) == 10 && r.requests.Load() > 0 })
-			daemon.waitForMetric("pgexport_pending_notices", 10)
-			daemon.kill()
+			daemon.WaitForMetric("pgexport_pending_notices", 10)
+			daemon.Kill()
 
-			unattended := s.insert(`{"report": "all_orders"}`)
-			s.app.Exec(t, "SELECT pgexport.cancel($1)", unattended)
+			unattended := s.Insert(`{"report": "all_orders"}`)
+			s.App.Exec(t, "SELECT pgexport.cancel($1)", unattended)
 			want[unattended] = "cancelled"
 
 			r.answer.Store(http.StatusOK)
-			s.dba.Exec(t, "UPDATE pgexport.notices SET due_at = due_at - interval '30 seconds'") // one lease
-			daemon = s.serve()
+			s.DBA.Exec(t, "UPDATE pgexport.notices SET due_at = due_at - interval '30 seconds'") // one lease
+			daemon = s.Serve()
 			for id, status := range want {
 				pgtest.Eventually(t, "the receiver hears of "+id, func() bool { return r.heard(id, status) })
 			}
-			daemon.waitForMetric("pgexport_pending_notices", 0)
+			daemon.WaitForMetric("pgexport_pending_notices", 0)
 		})
 	}
 }
 
 func TestServeOnceSendsItsNoticesAndTheMailedLinkWorks(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.loadOrders(100)
-	r, inbox := s.receiveWebhooks(http.StatusOK), s.receiveMail()
-	id := s.insert(`{"report": "all_orders", "notify_email": "ann@example.com"}`)
+	s := rig.NewSite(t)
+	s.LoadOrders(100)
+	r, inbox := receiveWebhooks(s, http.StatusOK), receiveMail(s)
+	id := s.Insert(`{"report": "all_orders", "notify_email": "ann@example.com"}`)
 
-	if got := pgexport(t, s.environment(), "serve", "--once"); got.code != 0 || !r.heard(id, "done") || len(inbox) != 1 {
+	if got := rig.Run(t, s.Environment(), "serve", "--once"); got.Code != 0 || !r.heard(id, "done") || len(inbox) != 1 {
 		t.Fatalf("got %d webhooks and %d mails from %+v", r.requests.Load(), len(inbox), got)
 	}
 	link := regexp.MustCompile(`http://\S+`).FindString((<-inbox).Body)
-	if got, _ := fetch(t, s.serve().via(link), http.StatusOK); !bytes.Equal(got, s.file(s.job(id))) {
+	if got, _ := rig.Fetch(t, s.Serve().Via(link), http.StatusOK); !bytes.Equal(got, s.File(s.Job(id))) {
 		t.Error("the mailed link does not give the file")
 	}
 }

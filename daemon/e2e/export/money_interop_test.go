@@ -1,6 +1,6 @@
 //go:build interop
 
-package e2e
+package export
 
 import (
 	"bytes"
@@ -12,14 +12,15 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
+	"pgexport/daemon/e2e/rig"
 	"pgexport/sql/pgtest"
 )
 
 func TestInteropMoneyKeepsItsValueInAnyCurrency(t *testing.T) {
 	locales, err := os.MkdirTemp("", "locales") // the server's user cannot enter t.TempDir
-	must(t, err)
+	rig.Must(t, err)
 	defer os.RemoveAll(locales)
-	must(t, os.Chmod(locales, 0o755))
+	rig.Must(t, os.Chmod(locales, 0o755))
 	t.Setenv("LOCPATH", locales)
 	for _, name := range []string{"ja_JP", "de_DE"} {
 		define := exec.Command(pgtest.Program(t, "localedef"), "-i", name, "-f", "UTF-8", filepath.Join(locales, name+".UTF-8"))
@@ -36,22 +37,22 @@ func TestInteropMoneyKeepsItsValueInAnyCurrency(t *testing.T) {
 		"ja_JP.UTF-8": {"\ufeff1234\r\n", "\"￥1,234\"\n", 0},
 		"de_DE.UTF-8": {"\ufeff1234.00\r\n", "\"$1,234.00\"\n", 2},
 	} {
-		s := newSiteOn(t, server.New(t))
-		s.dba.Exec(t, "ALTER DATABASE "+s.dba.Name+" SET lc_monetary = '"+locale+"'")
-		s.dba.Exec(t, `SET LOCAL lc_monetary = '`+locale+`';
+		s := rig.NewSiteOn(t, server.New(t))
+		s.DBA.Exec(t, "ALTER DATABASE "+s.DBA.Name+" SET lc_monetary = '"+locale+"'")
+		s.DBA.Exec(t, `SET LOCAL lc_monetary = '`+locale+`';
 			CREATE TABLE prices AS SELECT 1234::money AS price;
 			INSERT INTO pgexport.export_reports (name, source, options) VALUES ('prices', 'prices', '{"header": false}')`)
-		s.serve()
+		s.Serve()
 
-		if got := string(s.export(`{"report": "prices", "filters": {"price": 1234}}`)); got != want.spreadsheet {
+		if got := string(s.Export(`{"report": "prices", "filters": {"price": 1234}}`)); got != want.spreadsheet {
 			t.Errorf("%s: the spreadsheet profile gives %q", locale, got)
 		}
-		if got := string(s.export(`{"report": "prices", "options": {"profile": "data"}}`)); got != want.data {
+		if got := string(s.Export(`{"report": "prices", "options": {"profile": "data"}}`)); got != want.data {
 			t.Errorf("%s: the data profile gives %q", locale, got)
 		}
-		content := s.export(`{"report": "prices", "format": "parquet"}`)
+		content := s.Export(`{"report": "prices", "format": "parquet"}`)
 		file, err := parquet.OpenFile(bytes.NewReader(content), int64(len(content)))
-		must(t, err)
+		rig.Must(t, err)
 		if got := file.Schema().Fields()[0].Type().String(); got != fmt.Sprintf("DECIMAL(19,%d)", want.scale) {
 			t.Errorf("%s: Parquet has the type %s", locale, got)
 		}

@@ -1,12 +1,13 @@
 //go:build interop
 
-package e2e
+package export
 
 import (
 	"crypto/sha256"
 	"fmt"
 	"testing"
 
+	"pgexport/daemon/e2e/rig"
 	"pgexport/jobs/store/s3test"
 	"pgexport/sql/pgtest"
 )
@@ -16,9 +17,9 @@ func TestInteropThriceResumedOnS3(t *testing.T) {
 	for _, compression := range []string{"none", "gzip"} {
 		t.Run(compression, func(t *testing.T) {
 			t.Parallel()
-			s, bucket := newSite(t), s3test.New(t)
-			s.storage, s.env = bucket.Location, bucket.Env
-			testThriceResumed(s, "csv", compression, func(j job) []byte {
+			s, bucket := rig.NewSite(t), s3test.New(t)
+			s.Storage, s.Env = bucket.Location, bucket.Env
+			testThriceResumed(s, "csv", compression, func(j rig.Job) []byte {
 				content := bucket.Read(t, j.FileLocation)
 				if hash := fmt.Sprintf("%x", sha256.Sum256(content)); hash != j.FileSHA256 || int64(len(content)) != j.BytesDone {
 					t.Fatalf("the object has %d bytes and the hash %s, and its row is %+v", len(content), hash, j)

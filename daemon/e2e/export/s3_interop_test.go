@@ -1,6 +1,6 @@
 //go:build interop
 
-package e2e
+package export
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"pgexport/daemon/e2e/rig"
 	"pgexport/jobs/store/s3test"
 	"pgexport/sql/pgtest"
 )
@@ -22,51 +23,32 @@ const (
 	allOrdersAsData    = `{"report": "all_orders", "options": {"profile": "data"}}`
 )
 
-// s3Site is a site whose store is a bucket.
-type s3Site struct {
-	*site
-	bucket *s3test.Prefix
-}
-
-func newS3Site(t *testing.T, rows int) s3Site {
-	t.Helper()
-	s := s3Site{newSite(t), s3test.New(t)}
-	s.storage, s.env = s.bucket.Location, s.bucket.Env
-	s.loadOrders(rows)
-	return s
-}
-
-func (s s3Site) copyOfOrders() []byte {
-	s.t.Helper()
-	return s.dba.Psql(s.t, "-c", "COPY (TABLE orders ORDER BY id) TO STDOUT (FORMAT csv, HEADER)")
-}
-
 // wantOnly waits until the bucket holds nothing but the job's file, and checks it.
-func (s s3Site) wantOnly(id string, want []byte) {
-	s.t.Helper()
-	j := s.waitFor(id, "done")
-	got := s.bucket.Read(s.t, j.FileLocation)
+func wantOnly(s rig.S3Site, id string, want []byte) {
+	s.T.Helper()
+	j := s.WaitFor(id, "done")
+	got := s.Bucket.Read(s.T, j.FileLocation)
 	if !bytes.Equal(got, want) || j.BytesDone != int64(len(want)) || j.FileSHA256 != fmt.Sprintf("%x", sha256.Sum256(want)) {
-		s.t.Errorf("the object has %d bytes, which should be psql's %d, and its row is %+v", len(got), len(want), j)
+		s.T.Errorf("the object has %d bytes, which should be psql's %d, and its row is %+v", len(got), len(want), j)
 	}
-	key := strings.TrimPrefix(j.FileLocation, s.bucket.Location+"/")
-	pgtest.Eventually(s.t, "the bucket has one object and no open upload", func() bool {
-		return slices.Equal(s.bucket.Objects(s.t), []string{key}) && len(s.bucket.Uploads(s.t)) == 0
+	key := strings.TrimPrefix(j.FileLocation, s.Bucket.Location+"/")
+	pgtest.Eventually(s.T, "the bucket has one object and no open upload", func() bool {
+		return slices.Equal(s.Bucket.Objects(s.T), []string{key}) && len(s.Bucket.Uploads(s.T)) == 0
 	})
 }
 
 // killAt kills a daemon once a request has stalled, and ends its lease.
-func (s s3Site) killAt(match s3test.Match) {
-	s.t.Helper()
-	stall := s.bucket.Inject(s3test.Stall, match)
-	daemon := s.serve()
-	pgtest.Eventually(s.t, "the upload stalls", func() bool { return stall.Hits() > 0 })
-	daemon.kill()
-	s.bucket.Heal()
-	if len(s.bucket.Uploads(s.t)) != 1 {
-		s.t.Fatalf("the killed daemon left the uploads %q, want one", s.bucket.Uploads(s.t))
+func killAt(s rig.S3Site, match s3test.Match) {
+	s.T.Helper()
+	stall := s.Bucket.Inject(s3test.Stall, match)
+	daemon := s.Serve()
+	pgtest.Eventually(s.T, "the upload stalls", func() bool { return stall.Hits() > 0 })
+	daemon.Kill()
+	s.Bucket.Heal()
+	if len(s.Bucket.Uploads(s.T)) != 1 {
+		s.T.Fatalf("the killed daemon left the uploads %q, want one", s.Bucket.Uploads(s.T))
 	}
-	s.dba.Exec(s.t, "UPDATE pgexport.export_jobs SET lease_expires_at = now() WHERE status = 'running'")
+	s.DBA.Exec(s.T, "UPDATE pgexport.export_jobs SET lease_expires_at = now() WHERE status = 'running'")
 }
 
 func TestInteropAJobOutlastsAFaultOfS3(t *testing.T) {
@@ -83,95 +65,95 @@ func TestInteropAJobOutlastsAFaultOfS3(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newS3Site(t, twoPartsOfOrders)
-			s.set("retry_backoff = '1 hour'")
-			s.bucket.Inject(c.fault, c.match)
-			daemon := s.serve("--storage", s.storage+c.options)
+			s := rig.NewS3Site(t, twoPartsOfOrders)
+			s.Set("retry_backoff = '1 hour'")
+			s.Bucket.Inject(c.fault, c.match)
+			daemon := s.Serve("--storage", s.Storage+c.options)
 
-			id := s.insert(allOrdersAsData)
-			pgtest.Eventually(t, "the attempt fails", func() bool { return s.job(id).ErrorCode != "" })
-			if j := s.job(id); j.Status != "queued" || j.ErrorCode != "storage_failed" || len(s.bucket.Objects(t)) > 0 {
-				t.Fatalf("the row is %+v, and the bucket has %q", j, s.bucket.Objects(t))
+			id := s.Insert(allOrdersAsData)
+			pgtest.Eventually(t, "the attempt fails", func() bool { return s.Job(id).ErrorCode != "" })
+			if j := s.Job(id); j.Status != "queued" || j.ErrorCode != "storage_failed" || len(s.Bucket.Objects(t)) > 0 {
+				t.Fatalf("the row is %+v, and the bucket has %q", j, s.Bucket.Objects(t))
 			}
 
-			s.bucket.Heal()
+			s.Bucket.Heal()
 			if c.options != "" { // its timeout is too short for a healthy store on a busy machine
-				daemon.stop()
-				s.serve()
+				daemon.Stop()
+				s.Serve()
 			}
-			s.dba.Exec(t, "UPDATE pgexport.export_jobs SET run_at = now(); NOTIFY export_jobs")
-			s.wantOnly(id, s.copyOfOrders())
+			s.DBA.Exec(t, "UPDATE pgexport.export_jobs SET run_at = now(); NOTIFY export_jobs")
+			wantOnly(s, id, s.CopyOfOrders())
 		})
 	}
 }
 
 func TestInteropCancelEndsAJobThatS3Holds(t *testing.T) {
 	t.Parallel()
-	s := newS3Site(t, twoPartsOfOrders)
-	s.storage += "?timeout=1h"
-	stall := s.bucket.Inject(s3test.Stall, s3test.PartsFrom(1))
-	s.serve()
-	id := s.insert(allOrdersAsData)
+	s := rig.NewS3Site(t, twoPartsOfOrders)
+	s.Storage += "?timeout=1h"
+	stall := s.Bucket.Inject(s3test.Stall, s3test.PartsFrom(1))
+	s.Serve()
+	id := s.Insert(allOrdersAsData)
 	pgtest.Eventually(t, "the upload stalls", func() bool { return stall.Hits() > 0 })
 
-	s.app.Exec(t, "SELECT pgexport.cancel($1)", id)
-	s.waitFor(id, "cancelled")
-	pgtest.Eventually(t, "the bucket is empty", func() bool { return len(s.bucket.Uploads(t))+len(s.bucket.Objects(t)) == 0 })
+	s.App.Exec(t, "SELECT pgexport.cancel($1)", id)
+	s.WaitFor(id, "cancelled")
+	pgtest.Eventually(t, "the bucket is empty", func() bool { return len(s.Bucket.Uploads(t))+len(s.Bucket.Objects(t)) == 0 })
 }
 
 func TestInteropTheJanitorAbortsAKilledDaemonsUpload(t *testing.T) {
 	t.Parallel()
-	s := newS3Site(t, twoPartsOfOrders)
-	id := s.insert(allOrdersAsData)
-	s.killAt(s3test.PartsFrom(2))
-	s.serve()
-	s.wantOnly(id, s.copyOfOrders())
+	s := rig.NewS3Site(t, twoPartsOfOrders)
+	id := s.Insert(allOrdersAsData)
+	killAt(s, s3test.PartsFrom(2))
+	s.Serve()
+	wantOnly(s, id, s.CopyOfOrders())
 }
 
 func TestInteropAKeysetJobResumesOnS3(t *testing.T) {
 	t.Parallel()
-	s := newS3Site(t, threePartsOfOrders)
-	s.dba.Exec(t, "UPDATE pgexport.export_reports SET consistency = 'keyset'")
-	want := s.copyOfOrders()
-	id := s.insert(allOrdersAsData)
-	s.killAt(func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/000002") && s3test.PartsFrom(1)(r) })
+	s := rig.NewS3Site(t, threePartsOfOrders)
+	s.DBA.Exec(t, "UPDATE pgexport.export_reports SET consistency = 'keyset'")
+	want := s.CopyOfOrders()
+	id := s.Insert(allOrdersAsData)
+	killAt(s, func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/000002") && s3test.PartsFrom(1)(r) })
 
 	// A job that started over would see this.
-	s.dba.Exec(t, "UPDATE orders SET note = 'changed' WHERE id = 1")
-	s.serve()
-	s.wantOnly(id, want)
+	s.DBA.Exec(t, "UPDATE orders SET note = 'changed' WHERE id = 1")
+	s.Serve()
+	wantOnly(s, id, want)
 }
 
 func TestInteropWithoutPresigningTheDaemonServesTheObject(t *testing.T) {
 	t.Parallel()
-	s := newS3Site(t, 1000)
-	s.storage += "?presign=false"
-	daemon, want := s.serve(), s.copyOfOrders()
-	link := s.link(daemon, s.waitFor(s.insert(allOrdersAsData), "done").ID)
+	s := rig.NewS3Site(t, 1000)
+	s.Storage += "?presign=false"
+	daemon, want := s.Serve(), s.CopyOfOrders()
+	link := s.Link(daemon, s.WaitFor(s.Insert(allOrdersAsData), "done").ID)
 
-	if got, response := fetch(t, link, http.StatusOK); !bytes.Equal(got, want) || response.Request.URL.Host != daemon.HTTP {
+	if got, response := rig.Fetch(t, link, http.StatusOK); !bytes.Equal(got, want) || response.Request.URL.Host != daemon.HTTP {
 		t.Errorf("%s sent %d bytes of %d", response.Request.URL.Host, len(got), len(want))
 	}
-	if got, _ := fetch(t, link, http.StatusPartialContent, "Range", "bytes=100-199"); !bytes.Equal(got, want[100:200]) {
+	if got, _ := rig.Fetch(t, link, http.StatusPartialContent, "Range", "bytes=100-199"); !bytes.Equal(got, want[100:200]) {
 		t.Errorf("the range is %q", got)
 	}
 }
 
 func TestInteropADaemonExpiresOnlyItsOwnStoresObjects(t *testing.T) {
 	t.Parallel()
-	s, other := newS3Site(t, 1000), s3test.New(t)
-	first := s.serve()
-	kept := s.waitFor(s.insert(allOrdersAsData), "done")
-	first.stop()
-	s.serve("--storage", other.Location)
-	own := s.waitFor(s.insert(allOrdersAsData), "done")
+	s, other := rig.NewS3Site(t, 1000), s3test.New(t)
+	first := s.Serve()
+	kept := s.WaitFor(s.Insert(allOrdersAsData), "done")
+	first.Stop()
+	s.Serve("--storage", other.Location)
+	own := s.WaitFor(s.Insert(allOrdersAsData), "done")
 
-	s.dba.Exec(t, "UPDATE pgexport.export_jobs SET expires_at = now(); NOTIFY pgexport_stop")
-	s.waitFor(own.ID, "expired")
+	s.DBA.Exec(t, "UPDATE pgexport.export_jobs SET expires_at = now(); NOTIFY pgexport_stop")
+	s.WaitFor(own.ID, "expired")
 	pgtest.Eventually(t, "the expired object is gone", func() bool { return len(other.Objects(t)) == 0 })
-	s.wantOnly(kept.ID, s.copyOfOrders())
+	wantOnly(s, kept.ID, s.CopyOfOrders())
 
-	s.serve()
-	s.waitFor(kept.ID, "expired")
-	pgtest.Eventually(t, "its own daemon removes the other object", func() bool { return len(s.bucket.Objects(t)) == 0 })
+	s.Serve()
+	s.WaitFor(kept.ID, "expired")
+	pgtest.Eventually(t, "its own daemon removes the other object", func() bool { return len(s.Bucket.Objects(t)) == 0 })
 }

@@ -1,6 +1,6 @@
 //go:build interop && linux
 
-package e2e
+package fault
 
 import (
 	"bytes"
@@ -12,39 +12,40 @@ import (
 	"syscall"
 	"testing"
 
+	"pgexport/daemon/e2e/rig"
 	"pgexport/sql/pgtest"
 )
 
 func TestInteropAFullDisk(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
+	d := rig.NewDrill(t)
 	// In namespaces of its own any user may mount, and the mount goes with the daemon.
 	unshare := pgtest.Program(t, "unshare")
-	d.confine = func(cmd *exec.Cmd) {
+	d.Confine = func(cmd *exec.Cmd) {
 		runUnder(cmd, unshare, "--map-root-user", "--mount",
 			"sh", "-c", `mount -t tmpfs -o size=2m tmpfs "$PGEXPORT_STORAGE" && exec "$0" "$@"`)
 	}
-	daemon := d.serve()
-	d.storage = fmt.Sprintf("/proc/%d/root%s", daemon.cmd.Process.Pid, d.storage)
-	id := d.insert(`{"report": "gated", "options": {"profile": "data"}, "max_attempts": 2}`)
-	d.gate.waitFor(1)
+	daemon := d.Serve()
+	d.Storage = fmt.Sprintf("/proc/%d/root%s", daemon.Cmd.Process.Pid, d.Storage)
+	id := d.Insert(`{"report": "gated", "options": {"profile": "data"}, "max_attempts": 2}`)
+	d.Gate.WaitFor(1)
 
-	ballast := filepath.Join(d.storage, "ballast")
+	ballast := filepath.Join(d.Storage, "ballast")
 	if err := os.WriteFile(ballast, make([]byte, 2<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 		t.Fatalf("the disk did not fill: %v", err)
 	}
-	d.gate.open()
-	d.expectStorageFailure(id, "no space left on device")
+	d.Gate.Open()
+	expectStorageFailure(d.Site, id, "no space left on device")
 
-	must(t, os.Remove(ballast))
-	d.waitUntilTidy()
-	d.app.Exec(t, "SELECT pgexport.retry($1)", id)
-	d.waitFor(id, "done")
-	d.waitUntilTidy()
-	file, err := os.ReadFile(d.stored()[0])
-	must(t, err)
-	if !bytes.Equal(file, d.want) {
+	rig.Must(t, os.Remove(ballast))
+	d.WaitUntilTidy()
+	d.App.Exec(t, "SELECT pgexport.retry($1)", id)
+	d.WaitFor(id, "done")
+	d.WaitUntilTidy()
+	file, err := os.ReadFile(d.Stored()[0])
+	rig.Must(t, err)
+	if !bytes.Equal(file, d.Want) {
 		t.Error("the file differs from an undisturbed one")
 	}
-	daemon.stop()
+	daemon.Stop()
 }

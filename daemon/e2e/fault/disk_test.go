@@ -1,4 +1,4 @@
-package e2e
+package fault
 
 import (
 	"os"
@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"pgexport/daemon/e2e/rig"
 	"pgexport/sql/localpg/tether"
 )
 
@@ -24,77 +25,77 @@ func limitFileSize(cmd *exec.Cmd) {
 }
 
 // dropRoot has the site's daemons run as an ordinary user, to whom permissions apply.
-func (s *site) dropRoot() {
-	s.t.Helper()
+func dropRoot(s *rig.Site) {
+	s.T.Helper()
 	user, err := tether.Unprivileged()
-	must(s.t, err)
+	rig.Must(s.T, err)
 	if user == nil {
 		return
 	}
 	// That user can reach neither root's checkout nor the test's own directories.
 	home, err := os.MkdirTemp("", "pgexport-user-")
-	must(s.t, err)
-	s.t.Cleanup(func() { must(s.t, os.RemoveAll(home)) })
+	rig.Must(s.T, err)
+	s.T.Cleanup(func() { rig.Must(s.T, os.RemoveAll(home)) })
 	program := filepath.Join(home, "pgexport")
-	must(s.t, exec.Command("install", "-m", "755", binary, program).Run())
-	must(s.t, os.Chown(home, int(user.Uid), int(user.Gid)))
+	rig.Must(s.T, exec.Command("install", "-m", "755", rig.Binary, program).Run())
+	rig.Must(s.T, os.Chown(home, int(user.Uid), int(user.Gid)))
 
-	s.storage = filepath.Join(home, "exports")
-	s.env = append(s.env, "HOME="+home)
-	s.confine = func(cmd *exec.Cmd) {
+	s.Storage = filepath.Join(home, "exports")
+	s.Env = append(s.Env, "HOME="+home)
+	s.Confine = func(cmd *exec.Cmd) {
 		cmd.Path, cmd.Args[0], cmd.Dir = program, program, home
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: user}
 	}
 }
 
 // expectStorageFailure waits until a job with two attempts has spent both.
-func (s *site) expectStorageFailure(id, cause string) {
-	s.t.Helper()
-	if j := s.waitFor(id, "failed"); j.ErrorCode != "storage_failed" || !strings.Contains(j.Error, cause) {
-		s.t.Errorf("want storage_failed for %q, got %+v", cause, j)
+func expectStorageFailure(s *rig.Site, id, cause string) {
+	s.T.Helper()
+	if j := s.WaitFor(id, "failed"); j.ErrorCode != "storage_failed" || !strings.Contains(j.Error, cause) {
+		s.T.Errorf("want storage_failed for %q, got %+v", cause, j)
 	}
-	s.expectStory(id, "storage_failed storage_failed failed")
+	s.ExpectStory(id, "storage_failed storage_failed failed")
 }
 
 func TestAFileThatDoesNotFitFailsItsJobAlone(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	d.confine = limitFileSize
-	cramped := d.serve()
+	d := rig.NewDrill(t)
+	d.Confine = limitFileSize
+	cramped := d.Serve()
 
-	id := d.insert(`{"report": "all_orders", "options": {"profile": "data"}, "max_attempts": 2}`)
+	id := d.Insert(`{"report": "all_orders", "options": {"profile": "data"}, "max_attempts": 2}`)
 	for _, format := range []string{`"format": "xlsx"`, `"format": "jsonl", "compression": "gzip"`} {
-		d.expectStorageFailure(d.insert(`{"report": "all_orders", "max_attempts": 2, `+format+`}`), "file too large")
+		expectStorageFailure(d.Site, d.Insert(`{"report": "all_orders", "max_attempts": 2, `+format+`}`), "file too large")
 	}
-	d.expectStorageFailure(id, "file too large")
-	d.export(`{"report": "orders", "tenant_id": "101"}`)
-	d.waitUntilTidy()
-	cramped.stop()
+	expectStorageFailure(d.Site, id, "file too large")
+	d.Export(`{"report": "orders", "tenant_id": "101"}`)
+	d.WaitUntilTidy()
+	cramped.Stop()
 
-	d.confine = nil
-	d.serve()
-	d.app.Exec(t, "SELECT pgexport.retry($1)", id)
-	d.expectFile(id, "storage_failed storage_failed failed done")
+	d.Confine = nil
+	d.Serve()
+	d.App.Exec(t, "SELECT pgexport.retry($1)", id)
+	d.ExpectFile(id, "storage_failed storage_failed failed done")
 }
 
 func TestAnUnwritableDirectory(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	d.dropRoot()
-	daemon := d.serve()
-	id := d.insert(`{"report": "gated", "options": {"profile": "data"}, "max_attempts": 2}`)
-	d.gate.waitFor(1)
-	d.waitForHeartbeats(id, 1)
+	d := rig.NewDrill(t)
+	dropRoot(d.Site)
+	daemon := d.Serve()
+	id := d.Insert(`{"report": "gated", "options": {"profile": "data"}, "max_attempts": 2}`)
+	d.Gate.WaitFor(1)
+	d.WaitForHeartbeats(id, 1)
 
 	// The first attempt can neither publish nor remove its file, and the second cannot create one.
-	must(t, os.Chmod(d.storage, 0o500))
-	d.gate.open()
-	d.expectStorageFailure(id, "permission denied")
-	daemon.waitForLog("janitor failed")
+	rig.Must(t, os.Chmod(d.Storage, 0o500))
+	d.Gate.Open()
+	expectStorageFailure(d.Site, id, "permission denied")
+	daemon.WaitForLog("janitor failed")
 
-	must(t, os.Chmod(d.storage, 0o700))
-	d.waitUntilTidy()
-	d.app.Exec(t, "SELECT pgexport.retry($1)", id)
-	d.expectFile(id, "storage_failed storage_failed failed done")
-	d.expectService(daemon)
+	rig.Must(t, os.Chmod(d.Storage, 0o700))
+	d.WaitUntilTidy()
+	d.App.Exec(t, "SELECT pgexport.retry($1)", id)
+	d.ExpectFile(id, "storage_failed storage_failed failed done")
+	d.ExpectService(daemon)
 }

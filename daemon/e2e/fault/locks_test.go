@@ -1,8 +1,9 @@
-package e2e
+package fault
 
 import (
 	"testing"
 
+	"pgexport/daemon/e2e/rig"
 	"pgexport/sql/pgtest"
 )
 
@@ -10,78 +11,78 @@ func TestAnApplicationsOpenTransactionHoldsUpNothing(t *testing.T) {
 	t.Parallel()
 	for name, sql := range map[string]string{
 		"cancel":  "SELECT pgexport.cancel($1)",
-		"enqueue": "SELECT 1 / (pgexport.enqueue('" + gatedRequest + "') = $1)::integer",
+		"enqueue": "SELECT 1 / (pgexport.enqueue('" + rig.GatedRequest + "') = $1)::integer",
 		"link":    "SELECT pgexport.download_url($1)",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			d := newDrill(t)
-			daemon := d.serve()
-			id := d.midExport()
+			d := rig.NewDrill(t)
+			daemon := d.Serve()
+			id := d.MidExport()
 
-			tx := holdOpen(t, d.app, sql, id)
-			d.waitForHeartbeats(id, 2)
-			d.waitFor(d.insert(ungatedRequest), "done")
-			d.gate.open()
-			d.expectFile(id, "done")
+			tx := rig.HoldOpen(t, d.App, sql, id)
+			d.WaitForHeartbeats(id, 2)
+			d.WaitFor(d.Insert(rig.UngatedRequest), "done")
+			d.Gate.Open()
+			d.ExpectFile(id, "done")
 
-			must(t, tx.Commit(t.Context()))
-			d.expectService(daemon)
-			d.expectFile(id, "done")
+			rig.Must(t, tx.Commit(t.Context()))
+			d.ExpectService(daemon)
+			d.ExpectFile(id, "done")
 		})
 	}
 }
 
 func TestACancelTakesEffectWhenItCommits(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	d.serve()
-	id := d.midExport()
+	d := rig.NewDrill(t)
+	d.Serve()
+	id := d.MidExport()
 
-	tx := holdOpen(t, d.app, "SELECT pgexport.cancel($1)", id)
-	d.waitForHeartbeats(id, 1)
-	must(t, tx.Commit(t.Context()))
+	tx := rig.HoldOpen(t, d.App, "SELECT pgexport.cancel($1)", id)
+	d.WaitForHeartbeats(id, 1)
+	rig.Must(t, tx.Commit(t.Context()))
 
-	d.waitFor(id, "cancelled")
-	d.waitUntilTidy()
+	d.WaitFor(id, "cancelled")
+	d.WaitUntilTidy()
 }
 
 func TestAJobWithAnUncommittedLinkIsClaimed(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	id := d.insert(ungatedRequest)
-	holdOpen(t, d.app, "SELECT pgexport.download_url($1)", id)
+	d := rig.NewDrill(t)
+	id := d.Insert(rig.UngatedRequest)
+	rig.HoldOpen(t, d.App, "SELECT pgexport.download_url($1)", id)
 
-	d.serve()
-	d.expectFile(id, "done")
+	d.Serve()
+	d.ExpectFile(id, "done")
 }
 
 // More rows are locked than the daemon has connections to record outcomes on.
 func TestRowsThatADBAHasLockedHoldUpNoOtherJob(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	d.set("max_running = NULL")
-	daemon := d.serve("--workers=10", "--parallel=1")
+	d := rig.NewDrill(t)
+	d.Set("max_running = NULL")
+	daemon := d.Serve("--workers=10", "--parallel=1")
 	var locked []string
 	for range 8 {
-		locked = append(locked, d.insert(gatedRequest))
+		locked = append(locked, d.Insert(rig.GatedRequest))
 	}
-	d.gate.waitFor(8)
+	d.Gate.WaitFor(8)
 
-	tx := holdOpen(t, d.dba, "UPDATE pgexport.export_jobs SET priority = 1")
-	d.gate.open()
-	d.gate.waitFor(0)
+	tx := rig.HoldOpen(t, d.DBA, "UPDATE pgexport.export_jobs SET priority = 1")
+	d.Gate.Open()
+	d.Gate.WaitFor(0)
 	for range 3 {
-		id := d.insert(ungatedRequest)
-		d.waitFor(id, "done")
-		d.expectStory(id, "done")
+		id := d.Insert(rig.UngatedRequest)
+		d.WaitFor(id, "done")
+		d.ExpectStory(id, "done")
 	}
 
-	must(t, tx.Rollback(t.Context()))
+	rig.Must(t, tx.Rollback(t.Context()))
 	for _, id := range locked {
-		d.expectFile(id, "(worker_lost )?done")
+		d.ExpectFile(id, "(worker_lost )?done")
 	}
-	d.expectService(daemon)
+	d.ExpectService(daemon)
 }
 
 // rewriteOrders gives the table a new file, and leaves its columns and rows as they were.
@@ -89,75 +90,75 @@ const rewriteOrders = "ALTER TABLE orders ADD COLUMN noise float8 DEFAULT random
 
 func TestAnExportYieldsToAMigration(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	d.set("yield_after = '300 ms'")
-	daemon := d.serve()
-	id := d.insert(`{"report": "gated", "options": {"profile": "data"}, "max_attempts": 1}`)
-	d.gate.waitFor(1)
+	d := rig.NewDrill(t)
+	d.Set("yield_after = '300 ms'")
+	daemon := d.Serve()
+	id := d.Insert(`{"report": "gated", "options": {"profile": "data"}, "max_attempts": 1}`)
+	d.Gate.WaitFor(1)
 
-	inBackground(t, d.dba, rewriteOrders)()
-	d.gate.open()
+	rig.InBackground(t, d.DBA, rewriteOrders)()
+	d.Gate.Open()
 
-	d.expectFile(id, "yield done")
-	d.expectService(daemon)
+	d.ExpectFile(id, "yield done")
+	d.ExpectService(daemon)
 }
 
 func TestAMigrationWaitsForAnExportThatNeverYields(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	d.set("yield_after = NULL")
-	d.serve()
-	first := d.midExport()
+	d := rig.NewDrill(t)
+	d.Set("yield_after = NULL")
+	d.Serve()
+	first := d.MidExport()
 
-	migrated := inBackground(t, d.dba, rewriteOrders)
+	migrated := rig.InBackground(t, d.DBA, rewriteOrders)
 	const waiting = "SELECT count(*) = $1 FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE datname = current_database() AND locktype = 'relation' AND NOT granted"
-	waitUntilTrue(t, d.dba, waiting, 1)
-	second := d.insert(ungatedRequest) // waits behind the rewrite, and must not find the table empty
-	waitUntilTrue(t, d.dba, waiting, 2)
-	d.waitForHeartbeats(first, 2)
-	d.gate.open()
+	rig.WaitUntilTrue(t, d.DBA, waiting, 1)
+	second := d.Insert(rig.UngatedRequest) // waits behind the rewrite, and must not find the table empty
+	rig.WaitUntilTrue(t, d.DBA, waiting, 2)
+	d.WaitForHeartbeats(first, 2)
+	d.Gate.Open()
 	migrated()
 
-	d.expectFile(first, "done")
-	d.expectFile(second, "done")
+	d.ExpectFile(first, "done")
+	d.ExpectFile(second, "done")
 }
 
 func TestAMigrationThatRenamesAColumnBreaksTheJobCleanly(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	d.set("yield_after = '300 ms'")
-	daemon := d.serve()
-	id := d.midExport()
+	d := rig.NewDrill(t)
+	d.Set("yield_after = '300 ms'")
+	daemon := d.Serve()
+	id := d.MidExport()
 
-	inBackground(t, d.dba, "ALTER TABLE orders ADD COLUMN added text; ALTER VIEW gated RENAME note TO remark")()
+	rig.InBackground(t, d.DBA, "ALTER TABLE orders ADD COLUMN added text; ALTER VIEW gated RENAME note TO remark")()
 
-	d.waitFor(id, "failed")
-	d.expectStory(id, "yield report_broken failed")
-	if !pgtest.Value[bool](t, d.app, "SELECT count(*) = 1 FROM pgexport.check_reports()") {
+	d.WaitFor(id, "failed")
+	d.ExpectStory(id, "yield report_broken failed")
+	if !pgtest.Value[bool](t, d.App, "SELECT count(*) = 1 FROM pgexport.check_reports()") {
 		t.Error("check_reports does not name the one broken report")
 	}
-	d.expectService(daemon)
+	d.ExpectService(daemon)
 }
 
 func TestAnExportDoesNotYieldToAConcurrentIndexBuild(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.loadOrders(1000)
-	gate := s.gatedOrders(500)
-	s.set("yield_after = '0'")
-	s.serve()
-	id := s.insert(`{"report": "gated"}`)
-	gate.waitFor(1)
+	s := rig.NewSite(t)
+	s.LoadOrders(1000)
+	gate := s.GatedOrders(500)
+	s.Set("yield_after = '0'")
+	s.Serve()
+	id := s.Insert(`{"report": "gated"}`)
+	gate.WaitFor(1)
 
-	built := inBackground(t, s.dba, "CREATE INDEX CONCURRENTLY ON orders (status)")
+	built := rig.InBackground(t, s.DBA, "CREATE INDEX CONCURRENTLY ON orders (status)")
 	pgtest.Eventually(t, "the build has waited through several heartbeats", func() bool {
-		return pgtest.Value[bool](t, s.dba, `
+		return pgtest.Value[bool](t, s.DBA, `
 			SELECT count(*) > 0 FROM pg_locks l JOIN pg_stat_activity a USING (pid), pgexport.export_jobs
 			WHERE datname = current_database() AND locktype = 'virtualxid' AND waitstart < heartbeat_at - interval '2 seconds'`)
 	})
-	gate.open()
+	gate.Open()
 	built()
-	if got := s.events(s.waitFor(id, "done").ID); got != "queued started finished" {
+	if got := s.Events(s.WaitFor(id, "done").ID); got != "queued started finished" {
 		t.Errorf("the events are %q", got)
 	}
 }

@@ -1,69 +1,70 @@
 //go:build interop
 
-package e2e
+package fault
 
 import (
 	"strings"
 	"sync"
 	"testing"
 
+	"pgexport/daemon/e2e/rig"
 	"pgexport/sql/pgtest"
 )
 
 // throughAPooler runs a burst of jobs, a cancel, a yield and a hand-back.
-func (d *drill) throughAPooler(daemon *process) {
-	d.t.Helper()
-	d.set("yield_after = '300 ms', max_running = 3")
+func throughAPooler(d *rig.Drill, daemon *rig.Process) {
+	d.T.Helper()
+	d.Set("yield_after = '300 ms', max_running = 3")
 	for _, tenant := range []string{"a", "b", "c"} {
-		d.insertMany(8, "all_orders", tenant)
+		d.InsertMany(8, "all_orders", tenant)
 	}
-	d.waitUntilAllDone()
-	if got := d.peaks(); got.All > 3 || got.Tenant > 2 || got.Job > 1 {
-		d.t.Errorf("the most that ran at once is %+v", got)
+	d.WaitUntilAllDone()
+	if got := d.Peaks(); got.All > 3 || got.Tenant > 2 || got.Job > 1 {
+		d.T.Errorf("the most that ran at once is %+v", got)
 	}
 
-	id := d.midExport()
-	d.app.Exec(d.t, "SELECT pgexport.cancel($1)", id)
-	d.waitFor(id, "cancelled")
-	d.waitUntilTidy()
+	id := d.MidExport()
+	d.App.Exec(d.T, "SELECT pgexport.cancel($1)", id)
+	d.WaitFor(id, "cancelled")
+	d.WaitUntilTidy()
 
-	id = d.midExport()
-	inBackground(d.t, d.dba, rewriteOrders)()
-	d.waitForStory(id, "yield")
-	d.gate.waitFor(1)
-	daemon.stop()
-	d.waitUntilTidy()
+	id = d.MidExport()
+	rig.InBackground(d.T, d.DBA, rewriteOrders)()
+	d.WaitForStory(id, "yield")
+	d.Gate.WaitFor(1)
+	daemon.Stop()
+	d.WaitUntilTidy()
 
-	d.gate.open()
-	d.serve()
-	d.expectFile(id, "yield shutdown done")
-	if failed := pgtest.Value[int](d.t, d.app, "SELECT count(*) FROM pgexport.export_events WHERE kind = 'attempt_failed'"); failed > 0 {
-		d.t.Errorf("%d attempts failed", failed)
+	d.Gate.Open()
+	d.Serve()
+	d.ExpectFile(id, "yield shutdown done")
+	if failed := pgtest.Value[int](d.T, d.App, "SELECT count(*) FROM pgexport.export_events WHERE kind = 'attempt_failed'"); failed > 0 {
+		d.T.Errorf("%d attempts failed", failed)
 	}
-	if strings.Contains(daemon.log(), "will try again") {
-		d.t.Error("one of the daemon's loops failed")
+	if strings.Contains(daemon.Log(), "will try again") {
+		d.T.Error("one of the daemon's loops failed")
 	}
 }
 
 func TestInteropPgBouncerWithADirectURL(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	d.env = []string{"PGEXPORT_DATABASE_URL=" + pgtest.PgBouncer(t, d.exporter).URL}
-	daemon := d.serve("--direct-url", d.exporter.URL)
+	d := rig.NewDrill(t)
+	d.Env = []string{"PGEXPORT_DATABASE_URL=" + pgtest.PgBouncer(t, d.Exporter).URL}
+	daemon := d.Serve("--direct-url", d.Exporter.URL)
 
-	daemon.waitForMetric("pgexport_listener_up", 1)
-	d.throughAPooler(daemon)
+	daemon.WaitForMetric("pgexport_listener_up", 1)
+	throughAPooler(d, daemon)
 }
 
 func TestInteropPgBouncerAlone(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	d.env = []string{"PGEXPORT_DATABASE_URL=" + pgtest.PgBouncer(t, d.exporter).URL}
-	daemon := d.serve()
+	d := rig.NewDrill(t)
+	d.Env = []string{"PGEXPORT_DATABASE_URL=" + pgtest.PgBouncer(t, d.Exporter).URL}
+	daemon := d.Serve()
 
-	daemon.waitForLog("set --direct-url")
-	daemon.waitForMetric("pgexport_listener_up", 0)
-	d.throughAPooler(daemon)
+	daemon.WaitForLog("set --direct-url")
+	daemon.WaitForMetric("pgexport_listener_up", 0)
+	throughAPooler(d, daemon)
 }
 
 func TestInteropConcurrentMigrationsThroughPgBouncer(t *testing.T) {
@@ -73,7 +74,7 @@ func TestInteropConcurrentMigrationsThroughPgBouncer(t *testing.T) {
 
 	var migrations sync.WaitGroup
 	for range 8 {
-		cmd := command(t, env, "migrate")
+		cmd := rig.Command(t, env, "migrate")
 		migrations.Go(func() {
 			if output, err := cmd.CombinedOutput(); err != nil {
 				t.Errorf("migrate: %v\n%s", err, output)
@@ -82,8 +83,8 @@ func TestInteropConcurrentMigrationsThroughPgBouncer(t *testing.T) {
 	}
 	migrations.Wait()
 
-	s := newSiteOn(t, db)
-	s.loadOrders(100)
-	s.serve()
-	s.export(`{"report": "all_orders"}`)
+	s := rig.NewSiteOn(t, db)
+	s.LoadOrders(100)
+	s.Serve()
+	s.Export(`{"report": "all_orders"}`)
 }

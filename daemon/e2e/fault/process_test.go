@@ -1,4 +1,4 @@
-package e2e
+package fault
 
 import (
 	"strings"
@@ -6,202 +6,203 @@ import (
 	"testing"
 	"time"
 
+	"pgexport/daemon/e2e/rig"
 	"pgexport/sql/pgtest"
 )
 
 func TestAnotherDaemonFinishesAfterKill9(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	victim := d.serve(shortLease)
-	id := d.midExport()
+	d := rig.NewDrill(t)
+	victim := d.Serve(rig.ShortLease)
+	id := d.MidExport()
 
-	victim.kill()
-	leaseEnd := pgtest.Value[time.Time](t, d.app, "SELECT coalesce(lease_expires_at, now()) FROM pgexport.export_jobs WHERE id = $1", id)
-	heir := d.serve()
-	d.gate.open()
+	victim.Kill()
+	leaseEnd := pgtest.Value[time.Time](t, d.App, "SELECT coalesce(lease_expires_at, now()) FROM pgexport.export_jobs WHERE id = $1", id)
+	heir := d.Serve()
+	d.Gate.Open()
 
-	d.expectFile(id, "(worker_lost )+done")
-	if !pgtest.Value[bool](t, d.app, "SELECT started_at >= $2 FROM pgexport.export_jobs WHERE id = $1", id, leaseEnd) {
+	d.ExpectFile(id, "(worker_lost )+done")
+	if !pgtest.Value[bool](t, d.App, "SELECT started_at >= $2 FROM pgexport.export_jobs WHERE id = $1", id, leaseEnd) {
 		t.Error("the job was taken before its lease ended")
 	}
-	heir.waitForMetric("pgexport_reaped_total", 1)
-	d.expectService(heir)
+	heir.WaitForMetric("pgexport_reaped_total", 1)
+	d.ExpectService(heir)
 }
 
 // widen adds the report wide, whose 30 MB are more than a socket's buffers hold.
-func (d *drill) widen(consistency string, gateAt string) {
-	d.t.Helper()
+func widen(d *rig.Drill, consistency string, gateAt string) {
+	d.T.Helper()
 	const rows = "SELECT id, repeat(md5(id::text), 1600) AS text FROM orders WHERE id <= 600"
-	d.dba.Exec(d.t, `
+	d.DBA.Exec(d.T, `
 		CREATE VIEW wide AS `+rows+` AND CASE WHEN id = `+gateAt+` THEN pass_gate() ELSE true END;
 		INSERT INTO pgexport.export_reports (name, source, key_columns, consistency, options)
 		VALUES ('wide', 'wide', '{id}', '`+consistency+`', '{"profile": "data"}')`)
-	d.want = d.copyOut(rows + " ORDER BY id")
+	d.Want = d.CopyOut(rows + " ORDER BY id")
 }
 
 func TestAKeysetJobResumesAfterKill9(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	d.widen("keyset", "550")
-	victim := d.serve(shortLease, "--parallel=1")
-	id := d.insert(`{"report": "wide", "max_attempts": 10}`)
-	d.gate.waitFor(1)
-	waitUntilTrue(t, d.app, "SELECT checkpoint IS NOT NULL FROM pgexport.export_jobs WHERE id = $1", id)
+	d := rig.NewDrill(t)
+	widen(d, "keyset", "550")
+	victim := d.Serve(rig.ShortLease, "--parallel=1")
+	id := d.Insert(`{"report": "wide", "max_attempts": 10}`)
+	d.Gate.WaitFor(1)
+	rig.WaitUntilTrue(t, d.App, "SELECT checkpoint IS NOT NULL FROM pgexport.export_jobs WHERE id = $1", id)
 
-	victim.kill()
-	d.gate.open()
-	d.dba.Exec(t, "DELETE FROM orders WHERE id = 1") // only a job that starts over would miss it
-	d.serve()
+	victim.Kill()
+	d.Gate.Open()
+	d.DBA.Exec(t, "DELETE FROM orders WHERE id = 1") // only a job that starts over would miss it
+	d.Serve()
 
-	d.expectFile(id, "(worker_lost )+done")
+	d.ExpectFile(id, "(worker_lost )+done")
 }
 
 func TestAFrozenWorkerLosesItsJobAndItsBackend(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	d.widen("snapshot", "10")
-	frozen := d.serve(shortLease, "--parallel=1")
-	id := d.insert(`{"report": "wide", "max_attempts": 10}`)
-	d.gate.waitFor(1)
+	d := rig.NewDrill(t)
+	widen(d, "snapshot", "10")
+	frozen := d.Serve(rig.ShortLease, "--parallel=1")
+	id := d.Insert(`{"report": "wide", "max_attempts": 10}`)
+	d.Gate.WaitFor(1)
 
-	frozen.signal(syscall.SIGSTOP)
-	d.gate.open()
-	waitUntilTrue(t, d.exporter, `
+	frozen.Signal(syscall.SIGSTOP)
+	d.Gate.Open()
+	rig.WaitUntilTrue(t, d.Exporter, `
 		SELECT count(*) = 1 FROM pg_stat_activity WHERE application_name LIKE '%' || $1 || '%' AND wait_event = 'ClientWrite'`, id)
-	heir := d.serve()
-	finished := d.expectFile(id, "(worker_lost )+done")
-	heir.stop()
+	heir := d.Serve()
+	finished := d.ExpectFile(id, "(worker_lost )+done")
+	heir.Stop()
 
-	frozen.signal(syscall.SIGCONT)
-	frozen.waitForLog("no longer this worker's")
-	if after := d.expectFile(id, "(worker_lost )+done"); after != finished {
+	frozen.Signal(syscall.SIGCONT)
+	frozen.WaitForLog("no longer this worker's")
+	if after := d.ExpectFile(id, "(worker_lost )+done"); after != finished {
 		t.Errorf("the worker that woke changed the job from %+v to %+v", finished, after)
 	}
-	d.want = d.copyOut("SELECT * FROM orders ORDER BY id")
-	d.expectService(frozen)
+	d.Want = d.CopyOut("SELECT * FROM orders ORDER BY id")
+	d.ExpectService(frozen)
 }
 
 func TestAJobThatKillsItsWorkerUsesUpItsAttempts(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	id := d.insert(`{"report": "gated", "max_attempts": 3}`)
+	d := rig.NewDrill(t)
+	id := d.Insert(`{"report": "gated", "max_attempts": 3}`)
 
-	for j := d.job(id); j.Attempts < 3; j = d.job(id) {
-		victim := d.serve("--lease=2s")
-		pgtest.Eventually(t, "the daemon takes the job", func() bool { return d.job(id).Worker == victim.Worker })
-		victim.kill()
+	for j := d.Job(id); j.Attempts < 3; j = d.Job(id) {
+		victim := d.Serve("--lease=2s")
+		pgtest.Eventually(t, "the daemon takes the job", func() bool { return d.Job(id).Worker == victim.Worker })
+		victim.Kill()
 	}
-	survivor := d.serve()
+	survivor := d.Serve()
 
-	if j := d.waitFor(id, "failed"); j.ErrorCode != "worker_lost" || j.Attempts != 3 {
+	if j := d.WaitFor(id, "failed"); j.ErrorCode != "worker_lost" || j.Attempts != 3 {
 		t.Errorf("the job ended as %+v", j)
 	}
-	d.expectStory(id, "worker_lost worker_lost worker_lost failed")
-	d.expectService(survivor)
+	d.ExpectStory(id, "worker_lost worker_lost worker_lost failed")
+	d.ExpectService(survivor)
 }
 
 func TestReapWorksWithNoDaemon(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	victim := d.serve(shortLease)
-	id := d.midExport()
-	victim.kill()
+	d := rig.NewDrill(t)
+	victim := d.Serve(rig.ShortLease)
+	id := d.MidExport()
+	victim.Kill()
 
-	d.gate.waitFor(0) // the server notices by itself that its client has died
-	waitUntilTrue(t, d.app, "SELECT pgexport.reap() >= 0 AND pgexport.waiting_for($1) IS NOT DISTINCT FROM 'no_daemon'", id)
-	d.expectStory(id, "worker_lost( worker_lost)*")
+	d.Gate.WaitFor(0) // the server notices by itself that its client has died
+	rig.WaitUntilTrue(t, d.App, "SELECT pgexport.reap() >= 0 AND pgexport.waiting_for($1) IS NOT DISTINCT FROM 'no_daemon'", id)
+	d.ExpectStory(id, "worker_lost( worker_lost)*")
 
-	d.gate.open()
-	if got := pgexport(t, d.environment(), "serve", "--once"); got.code != 0 {
+	d.Gate.Open()
+	if got := rig.Run(t, d.Environment(), "serve", "--once"); got.Code != 0 {
 		t.Fatalf("serve --once: %+v", got)
 	}
-	d.expectFile(id, "(worker_lost )+done")
+	d.ExpectFile(id, "(worker_lost )+done")
 }
 
 func TestSIGTERMCostsNoAttempt(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	id := d.insert(`{"report": "gated", "options": {"profile": "data"}, "max_attempts": 1}`)
+	d := rig.NewDrill(t)
+	id := d.Insert(`{"report": "gated", "options": {"profile": "data"}, "max_attempts": 1}`)
 
 	for range 3 {
-		daemon := d.serve()
-		d.gate.waitFor(1)
-		daemon.stop()
-		if j := d.job(id); j.Status != "queued" || j.Attempts != 0 || j.ErrorCode != "" {
+		daemon := d.Serve()
+		d.Gate.WaitFor(1)
+		daemon.Stop()
+		if j := d.Job(id); j.Status != "queued" || j.Attempts != 0 || j.ErrorCode != "" {
 			t.Fatalf("the job was left as %+v", j)
 		}
-		d.waitUntilTidy()
+		d.WaitUntilTidy()
 	}
 
-	d.gate.open()
-	d.serve()
-	d.expectFile(id, "shutdown shutdown shutdown done")
+	d.Gate.Open()
+	d.Serve()
+	d.ExpectFile(id, "shutdown shutdown shutdown done")
 }
 
 func TestSIGTERMDoesNotWaitForAClaimThatHangs(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	daemon := d.serve()
-	id := d.midExport()
-	holdOpen(t, d.dba, "SELECT pg_advisory_xact_lock(hashtext('pgexport'), hashtext('claim'))")
+	d := rig.NewDrill(t)
+	daemon := d.Serve()
+	id := d.MidExport()
+	rig.HoldOpen(t, d.DBA, "SELECT pg_advisory_xact_lock(hashtext('pgexport'), hashtext('claim'))")
 	var claimSent *time.Time
 	pgtest.Eventually(t, "a claim waits", func() bool {
-		claimSent = pgtest.Value[*time.Time](t, d.exporter, `
+		claimSent = pgtest.Value[*time.Time](t, d.Exporter, `
 			SELECT max(query_start) FROM pg_stat_activity
 			WHERE datname = current_database() AND query LIKE '%claim%' AND wait_event = 'advisory'`)
 		return claimSent != nil
 	})
 
-	daemon.stop()
+	daemon.Stop()
 
 	// The claim gives up on its lock after five seconds.
-	if !pgtest.Value[bool](t, d.app, `
+	if !pgtest.Value[bool](t, d.App, `
 		SELECT count(*) = 1 FROM pgexport.export_events
 		WHERE job_id = $1 AND kind = 'handed_back' AND at < $2::timestamptz + '5 s'`, id, claimSent) {
-		t.Errorf("the job was not handed back while the claim waited; its story is %q", d.story(id))
+		t.Errorf("the job was not handed back while the claim waited; its story is %q", d.Story(id))
 	}
 }
 
 func TestCancelEndsTheBackendAndThePartialFile(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	daemon := d.serve()
-	id := d.midExport()
+	d := rig.NewDrill(t)
+	daemon := d.Serve()
+	id := d.MidExport()
 
-	if !pgtest.Value[bool](t, d.app, "SELECT pgexport.cancel($1)", id) {
+	if !pgtest.Value[bool](t, d.App, "SELECT pgexport.cancel($1)", id) {
 		t.Fatal("cancel refused a running job")
 	}
-	d.waitFor(id, "cancelled")
-	d.waitUntilTidy()
+	d.WaitFor(id, "cancelled")
+	d.WaitUntilTidy()
 
-	d.gate.open()
-	d.app.Exec(t, "SELECT pgexport.retry($1)", id)
-	d.expectFile(id, "cancelled done")
-	d.expectService(daemon)
+	d.Gate.Open()
+	d.App.Exec(t, "SELECT pgexport.retry($1)", id)
+	d.ExpectFile(id, "cancelled done")
+	d.ExpectService(daemon)
 }
 
 func TestDeletingARunningJobStopsIt(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	daemon := d.serve()
-	id := d.midExport()
+	d := rig.NewDrill(t)
+	daemon := d.Serve()
+	id := d.MidExport()
 
-	d.dba.Exec(t, "DELETE FROM pgexport.export_jobs WHERE id = $1", id)
-	d.waitUntilTidy()
-	d.expectService(daemon)
+	d.DBA.Exec(t, "DELETE FROM pgexport.export_jobs WHERE id = $1", id)
+	d.WaitUntilTidy()
+	d.ExpectService(daemon)
 }
 
 func TestMaxDurationFailsAJobForGood(t *testing.T) {
 	t.Parallel()
-	d := newDrill(t)
-	d.dba.Exec(t, "UPDATE pgexport.export_reports SET max_duration = '500 ms' WHERE name = 'gated'")
-	daemon := d.serve()
+	d := rig.NewDrill(t)
+	d.DBA.Exec(t, "UPDATE pgexport.export_reports SET max_duration = '500 ms' WHERE name = 'gated'")
+	daemon := d.Serve()
 
-	id := d.insert(gatedRequest)
-	if j := d.waitFor(id, "failed"); j.ErrorCode != "timeout" || !strings.Contains(j.Error, "max_duration of 500ms") {
+	id := d.Insert(rig.GatedRequest)
+	if j := d.WaitFor(id, "failed"); j.ErrorCode != "timeout" || !strings.Contains(j.Error, "max_duration of 500ms") {
 		t.Errorf("the job ended as %+v", j)
 	}
-	d.expectStory(id, "timeout failed")
-	d.waitUntilTidy()
-	d.expectService(daemon)
+	d.ExpectStory(id, "timeout failed")
+	d.WaitUntilTidy()
+	d.ExpectService(daemon)
 }

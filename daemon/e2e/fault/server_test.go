@@ -1,146 +1,147 @@
-package e2e
+package fault
 
 import (
 	"net/http"
 	"strings"
 	"testing"
 
+	"pgexport/daemon/e2e/rig"
 	"pgexport/sql/pgtest"
 )
 
 func TestTheDaemonRidesOutARestart(t *testing.T) {
 	t.Parallel()
 	server := pgtest.NewServer(t)
-	d := newDrillOn(t, server.New(t))
-	daemon := d.serve()
+	d := rig.NewDrillOn(t, server.New(t))
+	daemon := d.Serve()
 
-	id := d.midExport()
+	id := d.MidExport()
 	server.Crash()
-	daemon.waitForMetric("pgexport_database_up", 0)
-	daemon.waitForMetric("pgexport_listener_up", 0)
+	daemon.WaitForMetric("pgexport_database_up", 0)
+	daemon.WaitForMetric("pgexport_listener_up", 0)
 	for path, want := range map[string]int{"/readyz": http.StatusServiceUnavailable, "/healthz": http.StatusOK, "/metrics": http.StatusOK} {
-		if status, body := daemon.admin(path); status != want {
+		if status, body := daemon.Admin(path); status != want {
 			t.Errorf("with the database down, %s answers %d %s", path, status, body)
 		}
 	}
-	if daemon.metric("pgexport_stale_jobs") != -1 {
+	if daemon.Metric("pgexport_stale_jobs") != -1 {
 		t.Error("with the database down, /metrics still has a gauge from the table")
 	}
 	server.Start(t)
-	d.expectFile(id, "(database_unavailable )+done")
+	d.ExpectFile(id, "(database_unavailable )+done")
 
 	// A clean shutdown may end the gate's session first, and let the export finish.
-	d.gate = shutGate(t, d.dba)
-	id = d.midExport()
+	d.Gate = rig.ShutGate(t, d.DBA)
+	id = d.MidExport()
 	server.Restart(t)
-	d.expectFile(id, "(database_unavailable )*done")
+	d.ExpectFile(id, "(database_unavailable )*done")
 
-	daemon.waitForMetric("pgexport_stale_jobs", 0)
+	daemon.WaitForMetric("pgexport_stale_jobs", 0)
 	pgtest.Eventually(t, "the daemon is ready", func() bool {
-		status, _ := daemon.admin("/readyz")
+		status, _ := daemon.Admin("/readyz")
 		return status == http.StatusOK
 	})
-	d.expectService(daemon)
+	d.ExpectService(daemon)
 }
 
 // eitherServer is the exporter's URL with the replica as a second host.
-func (s *site) eitherServer(replica *pgtest.Server) string {
-	s.t.Helper()
-	first := addressOf(s.t, s.exporter)
-	return strings.Replace(s.exporter.URL, first, first+","+addressOf(s.t, s.exporter.On(replica)), 1)
+func eitherServer(s *rig.Site, replica *pgtest.Server) string {
+	s.T.Helper()
+	first := rig.AddressOf(s.T, s.Exporter)
+	return strings.Replace(s.Exporter.URL, first, first+","+rig.AddressOf(s.T, s.Exporter.On(replica)), 1)
 }
 
-func (s *site) waitForReplay(replica *pgtest.Server) {
-	s.t.Helper()
-	position := pgtest.Value[string](s.t, s.dba, "SELECT pg_current_wal_flush_lsn()::text")
-	waitUntilTrue(s.t, s.dba.On(replica), "SELECT pg_last_wal_replay_lsn() >= $1::text::pg_lsn", position)
+func waitForReplay(s *rig.Site, replica *pgtest.Server) {
+	s.T.Helper()
+	position := pgtest.Value[string](s.T, s.DBA, "SELECT pg_current_wal_flush_lsn()::text")
+	rig.WaitUntilTrue(s.T, s.DBA.On(replica), "SELECT pg_last_wal_replay_lsn() >= $1::text::pg_lsn", position)
 }
 
 func TestTheDaemonFollowsAFailover(t *testing.T) {
 	t.Parallel()
 	primary := pgtest.NewServer(t)
-	d := newDrillOn(t, primary.New(t))
+	d := rig.NewDrillOn(t, primary.New(t))
 	replica := primary.Replica(t)
-	daemon := d.serve("--database-url", d.eitherServer(replica))
-	id := d.midExport()
-	d.waitForReplay(replica)
+	daemon := d.Serve("--database-url", eitherServer(d.Site, replica))
+	id := d.MidExport()
+	waitForReplay(d.Site, replica)
 
 	primary.Crash()
-	daemon.waitForMetric("pgexport_database_up", 0) // a standby is no place for the queue
+	daemon.WaitForMetric("pgexport_database_up", 0) // a standby is no place for the queue
 	replica.Promote(t)
-	d.moveTo(replica)
+	d.MoveTo(replica)
 
-	d.expectFile(id, "(database_unavailable )+done")
-	d.expectService(daemon)
+	d.ExpectFile(id, "(database_unavailable )+done")
+	d.ExpectService(daemon)
 }
 
 func TestTheDaemonLeavesADemotedServer(t *testing.T) {
 	t.Parallel()
 	demoted := pgtest.NewServer(t)
-	d := newDrillOn(t, demoted.New(t))
+	d := rig.NewDrillOn(t, demoted.New(t))
 	replica := demoted.Replica(t)
-	daemon := d.serve("--database-url", d.eitherServer(replica))
-	d.expectFile(d.insert(ungatedRequest), "done") // now each pool has a connection
-	d.waitForReplay(replica)
+	daemon := d.Serve("--database-url", eitherServer(d.Site, replica))
+	d.ExpectFile(d.Insert(rig.UngatedRequest), "done") // now each pool has a connection
+	waitForReplay(d.Site, replica)
 
 	// The old primary keeps its sessions, and answers their writes with 25006.
-	super := d.dba.Super(t)
+	super := d.DBA.Super(t)
 	super.Exec(t, "ALTER SYSTEM SET default_transaction_read_only = on")
 	super.Exec(t, "SELECT pg_reload_conf()")
 	replica.Promote(t)
-	d.moveTo(replica)
+	d.MoveTo(replica)
 
-	d.dba.Exec(t, "UPDATE orders SET note = 'only the new primary has this' WHERE id = 1")
-	d.want = d.copyOut("SELECT * FROM orders ORDER BY id")
-	d.expectFile(d.insert(ungatedRequest), "done")
-	d.expectService(daemon)
+	d.DBA.Exec(t, "UPDATE orders SET note = 'only the new primary has this' WHERE id = 1")
+	d.Want = d.CopyOut("SELECT * FROM orders ORDER BY id")
+	d.ExpectFile(d.Insert(rig.UngatedRequest), "done")
+	d.ExpectService(daemon)
 }
 
 func TestAReplicaAsTheSource(t *testing.T) {
 	t.Parallel()
 	primary := pgtest.NewServer(t, "autovacuum=off")
-	d := newDrillOn(t, primary.New(t))
+	d := rig.NewDrillOn(t, primary.New(t))
 	replica := primary.Replica(t)
-	standby := d.dba.On(replica).Super(t)
-	daemon := d.serve("--source-url", d.exporter.On(replica).URL)
+	standby := d.DBA.On(replica).Super(t)
+	daemon := d.Serve("--source-url", d.Exporter.On(replica).URL)
 
 	// Lag: the file has what was saved just before the request.
 	standby.Exec(t, "SELECT pg_wal_replay_pause()")
-	waitUntilTrue(t, standby, "SELECT pg_get_wal_replay_pause_state() = 'paused'")
-	d.dba.Exec(t, "UPDATE orders SET note = 'just saved' WHERE id = 1")
-	d.want = d.copyOut("SELECT * FROM orders ORDER BY id")
-	id := d.insert(ungatedRequest)
-	d.waitForHeartbeats(id, 2)
+	rig.WaitUntilTrue(t, standby, "SELECT pg_get_wal_replay_pause_state() = 'paused'")
+	d.DBA.Exec(t, "UPDATE orders SET note = 'just saved' WHERE id = 1")
+	d.Want = d.CopyOut("SELECT * FROM orders ORDER BY id")
+	id := d.Insert(rig.UngatedRequest)
+	d.WaitForHeartbeats(id, 2)
 	standby.Exec(t, "SELECT pg_wal_replay_resume()")
-	d.expectFile(id, "done")
+	d.ExpectFile(id, "done")
 
 	// The replica restarts, and the queue never notices.
-	d.gate = shutGate(t, standby)
-	id = d.midExport()
+	d.Gate = rig.ShutGate(t, standby)
+	id = d.MidExport()
 	replica.Crash()
-	d.waitForStory(id, "database_unavailable.*")
-	if daemon.metric("pgexport_database_up") != 1 {
+	d.WaitForStory(id, "database_unavailable.*")
+	if daemon.Metric("pgexport_database_up") != 1 {
 		t.Error("database_up fell with the source")
 	}
 	replica.Start(t)
-	d.expectFile(id, "(database_unavailable )+done")
-	waitUntilTrue(t, standby, "SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name LIKE 'pgexport job %'")
+	d.ExpectFile(id, "(database_unavailable )+done")
+	rig.WaitUntilTrue(t, standby, "SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name LIKE 'pgexport job %'")
 
 	// A recovery conflict: vacuum on the primary removes rows that the export's snapshot needs.
 	// Once the replica cancels statements it may cancel the test's too, so none follows there.
-	d.gate = shutGate(t, standby)
-	id = d.midExport()
+	d.Gate = rig.ShutGate(t, standby)
+	id = d.MidExport()
 	standby.Exec(t, "ALTER SYSTEM SET max_standby_streaming_delay = '100ms'")
 	standby.Exec(t, "SELECT pg_reload_conf()")
 	pgtest.Eventually(t, "the conflict ends the attempt", func() bool {
-		d.dba.Exec(t, "UPDATE orders SET note = note WHERE id % 100 = 0")
-		d.dba.Exec(t, "VACUUM (TRUNCATE off) orders")
-		return d.story(id) != ""
+		d.DBA.Exec(t, "UPDATE orders SET note = note WHERE id % 100 = 0")
+		d.DBA.Exec(t, "VACUUM (TRUNCATE off) orders")
+		return d.Story(id) != ""
 	})
-	if j := d.job(id); !strings.Contains(j.Error, "conflict with recovery") {
+	if j := d.Job(id); !strings.Contains(j.Error, "conflict with recovery") {
 		t.Errorf("the attempt ended as %+v", j)
 	}
-	must(t, d.gate.conn.Close(t.Context())) // which opens the gate
-	d.expectFile(id, "(database_unavailable )+done")
-	d.expectService(daemon)
+	rig.Must(t, d.Gate.Conn.Close(t.Context())) // which opens the gate
+	d.ExpectFile(id, "(database_unavailable )+done")
+	d.ExpectService(daemon)
 }

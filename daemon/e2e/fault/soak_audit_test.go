@@ -1,4 +1,4 @@
-package e2e
+package fault
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"pgexport/daemon/e2e/rig"
 	"pgexport/sql/pgtest"
 )
 
@@ -21,47 +22,47 @@ var wellFormedTrail = regexp.MustCompile(`^queued( started (attempt_failed|hande
 // audit checks every job against its expectation, its file and its events, and
 // then that nothing is left over.
 func (s *soak) audit() {
-	if rows := pgtest.Value[int](s.t, s.app, "SELECT count(*) FROM pgexport.export_jobs"); rows != len(s.expected) {
-		s.t.Errorf("the table has %d jobs, want %d", rows, len(s.expected))
+	if rows := pgtest.Value[int](s.T, s.App, "SELECT count(*) FROM pgexport.export_jobs"); rows != len(s.expected) {
+		s.T.Errorf("the table has %d jobs, want %d", rows, len(s.expected))
 	}
 
 	hashes := map[string][sha256.Size]byte{} // by query
 	for id, want := range s.expected {
-		j, events := s.job(id), s.events(id)
+		j, events := s.Job(id), s.Events(id)
 		if j.Status != want.status || !wellFormedTrail.MatchString(events) {
-			s.t.Errorf("want a job that is %s, got %+v with the events %q", want.status, j, events)
+			s.T.Errorf("want a job that is %s, got %+v with the events %q", want.status, j, events)
 		} else if j.Status == "done" {
 			if _, known := hashes[want.query]; !known {
-				hashes[want.query] = sha256.Sum256(s.copyOut(want.query))
+				hashes[want.query] = sha256.Sum256(s.CopyOut(want.query))
 			}
 			if sha256.Sum256(s.uncompressed(j, want.gzip)) != hashes[want.query] {
-				s.t.Errorf("the file of job %s differs from psql's COPY of %s", id, want.query)
+				s.T.Errorf("the file of job %s differs from psql's COPY of %s", id, want.query)
 			}
 		}
 	}
 
-	miscounted := pgtest.Value[[]string](s.t, s.app, `
+	miscounted := pgtest.Value[[]string](s.T, s.App, `
 		SELECT ARRAY(SELECT id FROM pgexport.export_jobs j WHERE attempts > max_attempts OR attempts <> (
 			SELECT count(*) FILTER (WHERE kind = 'started') - count(*) FILTER (WHERE kind = 'handed_back')
 			FROM pgexport.export_events WHERE job_id = j.id))`)
 	if len(miscounted) > 0 {
-		s.t.Errorf("the attempts of these jobs disagree with their events: %v", miscounted)
+		s.T.Errorf("the attempts of these jobs disagree with their events: %v", miscounted)
 	}
-	if got := s.peaks(); got.All > soakMaxRunning || got.Tenant > soakMaxRunningTenant || got.Job != 1 {
-		s.t.Errorf("a limit was exceeded: the most that ran at once is %+v", got)
+	if got := s.Peaks(); got.All > soakMaxRunning || got.Tenant > soakMaxRunningTenant || got.Job != 1 {
+		s.T.Errorf("a limit was exceeded: the most that ran at once is %+v", got)
 	}
 
-	s.waitUntilTidy()
-	waitUntilTrue(s.t, s.dba, "SELECT count(*) = 0 FROM pgexport.loose_files")
+	s.WaitUntilTidy()
+	rig.WaitUntilTrue(s.T, s.DBA, "SELECT count(*) = 0 FROM pgexport.loose_files")
 }
 
-func (s *soak) uncompressed(j job, gzipped bool) []byte {
-	content := s.file(j)
+func (s *soak) uncompressed(j rig.Job, gzipped bool) []byte {
+	content := s.File(j)
 	if gzipped {
 		reader, err := gzip.NewReader(bytes.NewReader(content))
-		must(s.t, err)
+		rig.Must(s.T, err)
 		content, err = io.ReadAll(reader)
-		must(s.t, err)
+		rig.Must(s.T, err)
 	}
 	return content
 }
@@ -69,20 +70,20 @@ func (s *soak) uncompressed(j job, gzipped bool) []byte {
 // report logs what the jobs went through.
 func (s *soak) report(took time.Duration) {
 	counts := func(sql string) map[string]int {
-		return pgtest.Value[map[string]int](s.t, s.app, "SELECT jsonb_object_agg(name, n) FROM ("+sql+" GROUP BY 1) AS counts (name, n)")
+		return pgtest.Value[map[string]int](s.T, s.App, "SELECT jsonb_object_agg(name, n) FROM ("+sql+" GROUP BY 1) AS counts (name, n)")
 	}
 	table := func(title string, counts map[string]int) {
 		for _, name := range slices.Sorted(maps.Keys(counts)) {
 			title += fmt.Sprintf("\n%7d  %s", counts[name], name)
 		}
-		s.t.Log(title)
+		s.T.Log(title)
 	}
 	table("faults", s.faults)
 	table("jobs", counts("SELECT concat_ws(' ', status, CASE status WHEN 'failed' THEN error_code END), count(*) FROM pgexport.export_jobs"))
 	table("attempts", counts(`
 		SELECT concat_ws(' ', kind, detail ->> 'lane', detail ->> 'error_code', detail ->> 'reason'), count(*)
 		FROM pgexport.export_events WHERE kind IN ('started', 'attempt_failed', 'handed_back')`))
-	s.t.Logf("%s in %s; the most at once: %+v", pgtest.Value[string](s.t, s.app, `
+	s.T.Logf("%s in %s; the most at once: %+v", pgtest.Value[string](s.T, s.App, `
 		SELECT format('%s rows and %s bytes, in at most %s attempts a job,', sum(rows_done), sum(bytes_done), max(attempts))
-		FROM pgexport.export_jobs WHERE status = 'done'`), took.Round(time.Second), s.peaks())
+		FROM pgexport.export_jobs WHERE status = 'done'`), took.Round(time.Second), s.Peaks())
 }

@@ -1,4 +1,4 @@
-package e2e
+package fault
 
 import (
 	"flag"
@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"pgexport/daemon/e2e/rig"
 	"pgexport/sql/pgtest"
 )
 
@@ -24,12 +25,12 @@ const (
 // soak is a site with three daemons, each behind a network of its own. The seed
 // fixes the jobs, the faults and their victims, but not what a fault interrupts.
 type soak struct {
-	*site
+	*rig.Site
 	random   *rand.Rand
 	rows     int
 	server   *pgtest.Server
-	daemons  [soakDaemons]*process
-	networks [soakDaemons]*network
+	daemons  [soakDaemons]*rig.Process
+	networks [soakDaemons]*rig.Network
 
 	expected map[string]expectation // by job id
 	faults   map[string]int         // how often each struck
@@ -65,19 +66,19 @@ func TestSoak(t *testing.T) {
 		s.faults[next.name]++
 
 		// The next fault may meet the last one's leases and retries.
-		waitUntilTrue(t, s.app, "SELECT count(*) <= $1 FROM pgexport.export_jobs WHERE finished_at IS NULL", jobsPerFault/2)
+		rig.WaitUntilTrue(t, s.App, "SELECT count(*) <= $1 FROM pgexport.export_jobs WHERE finished_at IS NULL", jobsPerFault/2)
 		for _, daemon := range s.daemons {
-			if !daemon.alive() {
+			if !daemon.Alive() {
 				t.Fatalf("%s has exited", daemon.Worker)
 			}
 		}
 	}
 
-	waitUntilTrue(t, s.app, "SELECT count(*) = 0 FROM pgexport.export_jobs WHERE finished_at IS NULL")
+	rig.WaitUntilTrue(t, s.App, "SELECT count(*) = 0 FROM pgexport.export_jobs WHERE finished_at IS NULL")
 	took := time.Since(began)
 	s.audit()
 	for _, daemon := range s.daemons {
-		daemon.stop()
+		daemon.Stop()
 	}
 	s.report(took)
 }
@@ -85,35 +86,35 @@ func TestSoak(t *testing.T) {
 func newSoak(t *testing.T) *soak {
 	server := pgtest.NewServer(t)
 	s := &soak{
-		site:     newSiteOn(t, server.New(t)),
+		Site:     rig.NewSiteOn(t, server.New(t)),
 		random:   rand.New(rand.NewPCG(*soakSeed, 0)),
 		rows:     min(max(*soakJobs*50, 5000), 100_000),
 		server:   server,
 		expected: map[string]expectation{},
 		faults:   map[string]int{},
 	}
-	s.loadOrders(s.rows)
-	s.gatedOrders(1).open()
+	s.LoadOrders(s.rows)
+	s.GatedOrders(1).Open()
 	// Tenant 1 has a fifth of the rows. The view slow keeps jobs running for faults to meet.
-	s.dba.Exec(t, fmt.Sprintf(`
+	s.DBA.Exec(t, fmt.Sprintf(`
 		UPDATE orders SET tenant_id = CASE WHEN id %% 5 = 0 THEN 1 ELSE 1 + id / 5 %% %d END;
 		CREATE VIEW slow AS SELECT * FROM orders WHERE CASE WHEN id %% 100 = 0 THEN pg_sleep(0.03) IS NOT NULL ELSE true END;
 		INSERT INTO pgexport.export_reports (name, source, key_columns, tenant_independent, consistency)
 		VALUES ('slow', 'slow', '{id}', true, 'snapshot'), ('keyset', 'orders', '{id}', true, 'keyset');
 		ANALYZE orders`, soakTenants))
-	s.set(fmt.Sprintf(`max_running = %d, max_running_per_tenant = %d, small_rows = 500,
+	s.Set(fmt.Sprintf(`max_running = %d, max_running_per_tenant = %d, small_rows = 500,
 		yield_after = '100 ms', retry_backoff = '2 ms'`, soakMaxRunning, soakMaxRunningTenant))
 
-	s.dropRoot()
+	dropRoot(s.Site)
 	for i := range s.daemons {
-		s.networks[i] = newNetwork(t, s.exporter)
+		s.networks[i] = rig.NewNetwork(t, s.Exporter)
 		s.start(i)
 	}
 	return s
 }
 
 func (s *soak) start(i int) {
-	s.daemons[i] = s.serve("--database-url", s.networks[i].URL, "--workers=3", "--lease=3s")
+	s.daemons[i] = s.Serve("--database-url", s.networks[i].URL, "--workers=3", "--lease=3s")
 }
 
 // insertBatch adds n jobs in one statement, and returns their ids.
@@ -158,7 +159,7 @@ func (s *soak) insertBatch(n int) []string {
 	}
 
 	// No job may run out of attempts, so that each has one right ending.
-	s.app.Exec(s.t, `
+	s.App.Exec(s.T, `
 		INSERT INTO pgexport.export_jobs (id, report, tenant_id, filters, compression, options, max_attempts)
 		SELECT id, report, tenant, jsonb_build_object('id', jsonb_build_object('lte', last_id)), compression, '{"profile": "data"}', 100
 		FROM jsonb_to_recordset($1) AS request (id uuid, report text, tenant text, last_id integer, compression text)`, requests)
@@ -167,7 +168,7 @@ func (s *soak) insertBatch(n int) []string {
 
 // waitUntilAtWork returns when the daemon runs a job, or has left the whole batch to the others.
 func (s *soak) waitUntilAtWork(i int, batch []string) {
-	waitUntilTrue(s.t, s.app, `
+	rig.WaitUntilTrue(s.T, s.App, `
 		SELECT EXISTS (SELECT FROM pgexport.export_running WHERE worker = $1)
 		    OR NOT EXISTS (SELECT FROM pgexport.export_jobs WHERE id = ANY ($2) AND status = 'queued')`, s.daemons[i].Worker, batch)
 }

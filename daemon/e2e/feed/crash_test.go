@@ -1,4 +1,4 @@
-package e2e
+package feed
 
 import (
 	"bytes"
@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"pgexport/daemon/e2e/rig"
 	"pgexport/sql/pgtest"
 )
 
@@ -31,15 +32,15 @@ type commitCut struct {
 	done      chan struct{}
 }
 
-func (s *site) newCommitTrap() *commitTrap {
-	s.t.Helper()
-	database, err := url.Parse(s.exporter.URL)
-	must(s.t, err)
+func newCommitTrap(s *rig.Site) *commitTrap {
+	s.T.Helper()
+	database, err := url.Parse(s.Exporter.URL)
+	rig.Must(s.T, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(s.t, err)
-	s.t.Cleanup(func() { _ = listener.Close() })
+	rig.Must(s.T, err)
+	s.T.Cleanup(func() { _ = listener.Close() })
 
-	trap := &commitTrap{url: s.exporter.Via(s.t, listener.Addr().String()).URL}
+	trap := &commitTrap{url: s.Exporter.Via(s.T, listener.Addr().String()).URL}
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
 			go trap.relay(client, database.Host)
@@ -112,25 +113,25 @@ func forward(to io.Writer, from io.Reader, pass func([]byte) bool) {
 
 func TestFeedLooksUpAnUnansweredCommit(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.loadFeed(200)
-	trap := s.newCommitTrap()
-	p := s.serve("--database-url", trap.url)
+	s := rig.NewSite(t)
+	s.LoadFeed(200)
+	trap := newCommitTrap(s)
+	p := s.Serve("--database-url", trap.url)
 
 	for i, committed := range []bool{true, false} {
 		sprung := trap.arm(committed, func() {})
-		j := s.waitFor(s.insert(fmt.Sprintf(`{"report": "feed", "filters": {"id": {"lte": %d}}}`, 100*(i+1))), "done")
+		j := s.WaitFor(s.Insert(fmt.Sprintf(`{"report": "feed", "filters": {"id": {"lte": %d}}}`, 100*(i+1))), "done")
 		pgtest.Eventually(t, "the COMMIT was cut", sprung)
 		if j.Attempts != i+1 {
 			t.Errorf("with committed = %t, the job is %+v", committed, j)
 		}
 	}
-	p.waitForMetric(`pgexport_rows_total{report="feed"}`, 200)
-	if strings.Contains(p.log(), "no longer this worker's") {
+	p.WaitForMetric(`pgexport_rows_total{report="feed"}`, 200)
+	if strings.Contains(p.Log(), "no longer this worker's") {
 		t.Error("the worker took its own COMMIT for a lost claim")
 	}
-	s.waitUntilTidy()
-	s.wantSentOnce(200)
+	s.WaitUntilTidy()
+	wantSentOnce(s, 200)
 }
 
 func TestFeedSendsEachRowOnceThroughCrashes(t *testing.T) {
@@ -140,35 +141,35 @@ func TestFeedSendsEachRowOnceThroughCrashes(t *testing.T) {
 
 // testFeedThroughCrashes sends the rows of three tenants in rounds, each with a kill -9.
 func testFeedThroughCrashes(t *testing.T, rows, rounds int, lease string) {
-	s := newSite(t)
-	s.loadFeed(rows)
-	s.dba.Exec(t, `
+	s := rig.NewSite(t)
+	s.LoadFeed(rows)
+	s.DBA.Exec(t, `
 		CREATE OR REPLACE VIEW unsent AS SELECT *, abs(id) % 3 AS branch FROM orders WHERE NOT exported;
 		CREATE INDEX ON orders ((abs(id) % 3), id) WHERE NOT exported;
 		ANALYZE orders`)
-	s.setFeed("tenant_column = 'branch'")
-	s.set("retry_backoff = '0'")
-	gate := s.gatedMark()
-	gate.open()
-	trap := s.newCommitTrap()
-	start := func() *process { return s.serve("--database-url", trap.url, "--lease", lease, "--workers", "2") }
-	daemons := []*process{start(), start()}
-	stopWriters := s.writeLate(3)
+	setFeed(s, "tenant_column = 'branch'")
+	s.Set("retry_backoff = '0'")
+	gate := gatedMark(s)
+	gate.Open()
+	trap := newCommitTrap(s)
+	start := func() *rig.Process { return s.Serve("--database-url", trap.url, "--lease", lease, "--workers", "2") }
+	daemons := []*rig.Process{start(), start()}
+	stopWriters := writeLate(s, 3)
 
 	send := func(upTo int) {
-		s.app.Exec(t, `
+		s.App.Exec(t, `
 			INSERT INTO pgexport.export_jobs (report, tenant_id, columns, filters, max_attempts)
 			SELECT 'feed', n % 3, '{id,total,email}', $1, 100 FROM generate_series(1, 6) AS n`, fmt.Sprintf(`{"id": {"lte": %d}}`, upTo))
 	}
 	drain := func() {
 		for left := 5; left >= 0; left-- {
 			pgtest.Eventually(t, "another job has ended", func() bool {
-				return pgtest.Value[int](t, s.app, "SELECT count(*) FROM pgexport.export_jobs WHERE finished_at IS NULL") <= left
+				return pgtest.Value[int](t, s.App, "SELECT count(*) FROM pgexport.export_jobs WHERE finished_at IS NULL") <= left
 			})
 		}
 	}
 	// The daemon at a chosen moment may be either.
-	killBoth := func() { daemons[0].kill(); daemons[1].kill() }
+	killBoth := func() { daemons[0].Kill(); daemons[1].Kill() }
 
 	random := rand.New(rand.NewPCG(7, uint64(rows)))
 	for round, moment := range random.Perm(rounds) {
@@ -177,20 +178,20 @@ func testFeedThroughCrashes(t *testing.T, rows, rounds int, lease string) {
 		case 0: // anywhere
 			send(upTo)
 			time.Sleep(time.Duration(random.Int64N(int64(100*time.Millisecond) + int64(rows/rounds)*int64(20*time.Microsecond))))
-			daemons[random.IntN(2)].kill()
+			daemons[random.IntN(2)].Kill()
 		case 1: // during the marks of all three tenants
-			gate.shut()
+			gate.Shut()
 			send(upTo)
-			gate.waitFor(3)
-			daemons[random.IntN(2)].kill()
-			gate.open()
+			gate.WaitFor(3)
+			daemons[random.IntN(2)].Kill()
+			gate.Open()
 		default: // just before COMMIT, and just after
 			sprung := trap.arm(moment%4 == 3, killBoth)
 			send(upTo)
 			pgtest.Eventually(t, "a job gets to its COMMIT", sprung)
 		}
 		for i, p := range daemons {
-			if !p.alive() {
+			if !p.Alive() {
 				daemons[i] = start()
 			}
 		}
@@ -200,23 +201,23 @@ func testFeedThroughCrashes(t *testing.T, rows, rounds int, lease string) {
 	send(rows)
 	drain()
 
-	s.wantSentOnce(rows + late)
-	if !pgtest.Value[bool](t, s.app, "SELECT bool_and(status = 'done') AND max(attempts) > 1 FROM pgexport.export_jobs") || late == 0 {
+	wantSentOnce(s, rows+late)
+	if !pgtest.Value[bool](t, s.App, "SELECT bool_and(status = 'done') AND max(attempts) > 1 FROM pgexport.export_jobs") || late == 0 {
 		t.Errorf("a job failed, or none was interrupted, or no row came late (%d did)", late)
 	}
-	s.waitUntilTidy()
+	s.WaitUntilTidy()
 }
 
 // writeLate inserts orders below every id sent so far, in transactions that commit out of order.
 // stop returns how many.
-func (s *site) writeLate(writers int) (stop func() int) {
-	ctx, cancel := context.WithCancel(s.t.Context())
+func writeLate(s *rig.Site, writers int) (stop func() int) {
+	ctx, cancel := context.WithCancel(s.T.Context())
 	var group errgroup.Group
 	var written atomic.Int64
 	for writer := range writers {
 		group.Go(func() error {
 			for ctx.Err() == nil {
-				if _, err := s.dba.Pool.Exec(s.t.Context(), fmt.Sprintf(`
+				if _, err := s.DBA.Pool.Exec(s.T.Context(), fmt.Sprintf(`
 					INSERT INTO orders VALUES (-%d, 42, now(), 'new', 1, 'Late', 'late@example.com');
 					SELECT pg_sleep(0.05 + 0.2 * %d)`, written.Add(1), writer)); err != nil {
 					return err
@@ -227,7 +228,7 @@ func (s *site) writeLate(writers int) (stop func() int) {
 	}
 	return func() int {
 		cancel()
-		must(s.t, group.Wait())
+		rig.Must(s.T, group.Wait())
 		return int(written.Load())
 	}
 }

@@ -1,6 +1,6 @@
 //go:build large
 
-package e2e
+package feed
 
 import "testing"
 

@@ -1,65 +1,66 @@
-package e2e
+package feed
 
 import (
 	"bytes"
 	"os"
 	"testing"
 
+	"pgexport/daemon/e2e/rig"
 	"pgexport/sql/pgtest"
 )
 
 func TestRunNeverLosesAFeedsFile(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.loadFeed(20_000)
-	sh := newShell(t, s.dba)
-	sh.start("run", "feed", "-o", "feed.csv").want(2, "must be kept", "--storage")
-	sh.start("run", "all_orders", "-o", "feed.csv", "--acknowledge").want(2, "is for a feed")
+	s := rig.NewSite(t)
+	s.LoadFeed(20_000)
+	sh := rig.NewShell(t, s.DBA)
+	sh.Start("run", "feed", "-o", "feed.csv").Want(2, "must be kept", "--storage")
+	sh.Start("run", "all_orders", "-o", "feed.csv", "--acknowledge").Want(2, "is for a feed")
 
 	// The rows are marked, and then the file cannot be saved.
 	reader, writer, err := os.Pipe()
-	must(t, err)
-	must(t, reader.Close())
+	rig.Must(t, err)
+	rig.Must(t, reader.Close())
 	defer writer.Close()
-	run := sh.prepare("run", "feed", "-o", "-", "--storage", s.storage, "--acknowledge")
-	run.cmd.Stdout = writer
-	run.start().want(141, "pgexport run --job")
-	j := s.newestJob()
+	run := sh.Prepare("run", "feed", "-o", "-", "--storage", s.Storage, "--acknowledge")
+	run.Cmd.Stdout = writer
+	run.Start().Want(141, "pgexport run --job")
+	j := s.NewestJob()
 	acknowledged := func() bool {
-		return pgtest.Value[bool](t, s.app, "SELECT acknowledged_at IS NOT NULL FROM pgexport.export_jobs WHERE id = $1", j.ID)
+		return pgtest.Value[bool](t, s.App, "SELECT acknowledged_at IS NOT NULL FROM pgexport.export_jobs WHERE id = $1", j.ID)
 	}
 
-	sh.start("run", "--job", j.ID, "-o", "feed.csv").want(0, "File 1 of the feed stays")
-	if acknowledged() || !bytes.Equal(sh.read("feed.csv"), s.file(j)) {
+	sh.Start("run", "--job", j.ID, "-o", "feed.csv").Want(0, "File 1 of the feed stays")
+	if acknowledged() || !bytes.Equal(sh.Read("feed.csv"), s.File(j)) {
 		t.Error("the file was acknowledged unasked, or is not the stored one")
 	}
-	sh.start("run", "--job", j.ID, "-o", "feed.csv", "--acknowledge").want(0)
+	sh.Start("run", "--job", j.ID, "-o", "feed.csv", "--acknowledge").Want(0)
 	if !acknowledged() {
 		t.Error("the file is not acknowledged")
 	}
-	s.wantSentOnce(20_000)
+	wantSentOnce(s, 20_000)
 }
 
 func TestAReportThatBecomesAFeedMarksNothingInATemporaryStore(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.loadFeed(100)
-	s.setFeed("paused = true, mark_sql = NULL")
-	run := newShell(t, s.dba).start("run", "feed", "-o", "feed.csv")
-	run.await("is paused")
+	s := rig.NewSite(t)
+	s.LoadFeed(100)
+	setFeed(s, "paused = true, mark_sql = NULL")
+	run := rig.NewShell(t, s.DBA).Start("run", "feed", "-o", "feed.csv")
+	run.Await("is paused")
 
-	s.setFeed("paused = false, mark_sql = $1", markOrders)
-	run.want(4, "feed_file_is_kept")
-	s.wantSentOnce(0)
+	setFeed(s, "paused = false, mark_sql = $1", rig.MarkOrders)
+	run.Want(4, "feed_file_is_kept")
+	wantSentOnce(s, 0)
 }
 
 func TestCheckTriesFeeds(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.loadFeed(10)
-	s.check(0, []string{"warn daemons"}, "--http", "")
+	s := rig.NewSite(t)
+	s.LoadFeed(10)
+	s.Check(0, []string{"warn daemons"}, "--http", "")
 
-	s.dba.Exec(t, "REVOKE UPDATE (exported) ON orders FROM "+s.exporter.User)
-	s.check(1, []string{"fail report feed", "warn daemons"}, "--http", "")
-	s.wantSentOnce(0)
+	s.DBA.Exec(t, "REVOKE UPDATE (exported) ON orders FROM "+s.Exporter.User)
+	s.Check(1, []string{"fail report feed", "warn daemons"}, "--http", "")
+	wantSentOnce(s, 0)
 }

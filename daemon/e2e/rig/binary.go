@@ -1,26 +1,38 @@
-// Package e2e tests the built binary, as its users meet it.
-package e2e
+// Package rig is what the end-to-end tests share. They test the built binary as
+// its users meet it, and each folder beside this one holds a subject.
+//
+// A test makes a [Site], starts daemons on it with [Site.Serve] or commands with
+// a [Shell], and inserts jobs. A [Gate] holds an export in mid-flight, and a
+// [Drill] is a site that is ready for a fault.
+package rig
 
 import (
 	"bytes"
 	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
 
 	"pgexport/sql/pgtest"
 )
 
-// binary is built once, with the race detector if the tests have it.
-var binary string
+// Root is the top of the repository, as seen from a subject's folder.
+const Root = "../../.."
 
-func TestMain(m *testing.M) {
+// Binary is the path of pgexport. It has the race detector if the tests have it.
+var Binary string
+
+// Main builds the binary and runs a folder's tests. Call it from TestMain.
+func Main(m *testing.M) {
 	// These tests mostly wait, so more of them than there are cores can run at once.
 	_ = flag.Set("test.parallel", "6")
 
@@ -31,25 +43,48 @@ func TestMain(m *testing.M) {
 	pgtest.Main(m)
 }
 
-func build() (err error) {
-	args, name := []string{"build"}, "pgexport"
+// build has the folders take turns at one path. The first links the binary, and
+// go build finds it up to date for the others.
+func build() error {
+	args, name := []string{"build", "-buildvcs=false"}, "pgexport"
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args, name = append(args, "-race"), "pgexport-race"
 	}
-	// Kept between runs, since go build then has nothing to link.
-	if binary, err = filepath.Abs(filepath.Join("..", "..", "bin", "e2e", name)); err != nil {
+	dir, err := filepath.Abs(Root + "/bin/e2e")
+	if err != nil {
 		return err
 	}
-	cmd := exec.Command("go", append(args, "-o", binary, "pgexport/daemon/cmd/pgexport")...)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	turn, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer turn.Close()
+	if err := syscall.Flock(int(turn.Fd()), syscall.LOCK_EX); err != nil {
+		return err
+	}
+	Binary = filepath.Join(dir, name)
+	cmd := exec.Command("go", append(args, "-o", Binary, "pgexport/daemon/cmd/pgexport")...)
 	cmd.Stderr = os.Stderr
 	return cmd.Run()
 }
 
-// command prepares the binary, in a directory of its own, with env and none of
+// watchSources keeps go test from repeating a cached result after the binary's
+// sources have changed. It notices only the files that a test has looked at.
+var watchSources = sync.OnceFunc(func() {
+	for _, source := range []string{"go.mod", "daemon", "jobs", "metrics", "sql"} {
+		_ = filepath.WalkDir(filepath.Join(Root, source), func(string, fs.DirEntry, error) error { return nil })
+	}
+})
+
+// Command prepares the binary, in a directory of its own, with env and none of
 // the developer's settings for PostgreSQL or S3.
-func command(t testing.TB, env []string, args ...string) *exec.Cmd {
+func Command(t testing.TB, env []string, args ...string) *exec.Cmd {
 	t.Helper()
-	cmd := exec.Command(binary, args...)
+	watchSources()
+	cmd := exec.Command(Binary, args...)
 	cmd.Dir = t.TempDir()
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
@@ -60,26 +95,26 @@ func command(t testing.TB, env []string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-type outcome struct {
-	stdout, stderr string
-	code           int
+type Outcome struct {
+	Stdout, Stderr string
+	Code           int
 }
 
-// pgexport runs the binary to its end.
-func pgexport(t testing.TB, env []string, args ...string) outcome {
+// Run runs the binary to its end.
+func Run(t testing.TB, env []string, args ...string) Outcome {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
-	cmd := command(t, env, args...)
+	cmd := Command(t, env, args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Run(); err != nil {
 		if _, exited := errors.AsType[*exec.ExitError](err); !exited {
 			t.Fatal(err)
 		}
 	}
-	return outcome{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+	return Outcome{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
 }
 
-func must(t testing.TB, err error) {
+func Must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -1,4 +1,4 @@
-package e2e
+package rig
 
 import (
 	"bytes"
@@ -14,11 +14,11 @@ import (
 	"pgexport/sql/pgtest"
 )
 
-// network is a toxiproxy between a daemon and PostgreSQL.
+// Network is a toxiproxy between a daemon and PostgreSQL.
 //
 // Its toxic is our own, because the stock ones cannot pick a connection or a
 // message, and their stall drops bytes where a real one delivers them late.
-type network struct {
+type Network struct {
 	t     testing.TB
 	URL   string // of the database, through the proxy
 	proxy *toxiproxy.Proxy
@@ -27,21 +27,21 @@ type network struct {
 	changed     *sync.Cond
 	flows       map[*flow]struct{}
 	partitioned bool
-	cutAt       []byte // see cutAfterCommit
+	cutAt       []byte // see CutAfterCommit
 }
 
 // flow is one direction of one connection.
 type flow struct{ stalled, listens bool }
 
-func newNetwork(t testing.TB, db *pgtest.DB) *network {
+func NewNetwork(t testing.TB, db *pgtest.DB) *Network {
 	t.Helper()
 	port, err := tether.FreePort()
-	must(t, err)
+	Must(t, err)
 	api := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
-	n := &network{
+	n := &Network{
 		t:     t,
 		URL:   db.Via(t, tether.Address(port)).URL,
-		proxy: toxiproxy.NewProxy(api, "postgres", tether.Address(port), addressOf(t, db)),
+		proxy: toxiproxy.NewProxy(api, "postgres", tether.Address(port), AddressOf(t, db)),
 		flows: map[*flow]struct{}{},
 	}
 	n.changed = sync.NewCond(&n.mu)
@@ -49,59 +49,59 @@ func newNetwork(t testing.TB, db *pgtest.DB) *network {
 	toxics.Register("valve", new(valve))
 	for _, stream := range []string{"upstream", "downstream"} {
 		added, err := n.proxy.Toxics.AddToxicJson(strings.NewReader(`{"type": "valve", "stream": "` + stream + `"}`))
-		must(t, err)
-		added.Toxic.(*valve).network = n
+		Must(t, err)
+		added.Toxic.(*valve).Network = n
 	}
-	must(t, n.proxy.Start())
+	Must(t, n.proxy.Start())
 	t.Cleanup(func() {
 		n.proxy.Stop()
-		n.heal()
+		n.Heal()
 	})
 	return n
 }
 
-// cut closes every connection.
-func (n *network) cut() {
+// Cut closes every connection.
+func (n *Network) Cut() {
 	n.t.Helper()
-	n.redirect(n.proxy.Upstream)
+	n.Redirect(n.proxy.Upstream)
 }
 
-// redirect closes every connection, and sends new ones to another address.
-func (n *network) redirect(address string) {
+// Redirect closes every connection, and sends new ones to another address.
+func (n *Network) Redirect(address string) {
 	n.t.Helper()
 	n.proxy.Stop()
-	must(n.t, n.proxy.Update(&toxiproxy.Proxy{Listen: n.proxy.Listen, Upstream: address, Enabled: true}))
+	Must(n.t, n.proxy.Update(&toxiproxy.Proxy{Listen: n.proxy.Listen, Upstream: address, Enabled: true}))
 }
 
-// stall silences the open connections and lets new ones through, as a firewall
+// Stall silences the open connections and lets new ones through, as a firewall
 // does that has lost its state. Neither end hears that the other has closed.
-func (n *network) stall() { n.change(func(f *flow) { f.stalled = true }) }
+func (n *Network) Stall() { n.change(func(f *flow) { f.stalled = true }) }
 
-// stallListeners stalls only the connections that have run LISTEN.
-func (n *network) stallListeners() { n.change(func(f *flow) { f.stalled = f.stalled || f.listens }) }
+// StallListeners stalls only the connections that have run LISTEN.
+func (n *Network) StallListeners() { n.change(func(f *flow) { f.stalled = f.stalled || f.listens }) }
 
-// partition stalls new connections too.
-func (n *network) partition() {
+// Partition stalls new connections too.
+func (n *Network) Partition() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.partitioned = true
 }
 
-// reconnect ends a partition, and delivers what it held up.
-func (n *network) reconnect() {
+// Reconnect ends a partition, and delivers what it held up.
+func (n *Network) Reconnect() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.partitioned, n.cutAt = false, nil
 	n.changed.Broadcast()
 }
 
-// heal ends every stall too.
-func (n *network) heal() {
-	n.reconnect()
+// Heal ends every stall too.
+func (n *Network) Heal() {
+	n.Reconnect()
 	n.change(func(f *flow) { f.stalled = false })
 }
 
-func (n *network) change(each func(*flow)) {
+func (n *Network) change(each func(*flow)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for f := range n.flows {
@@ -112,27 +112,27 @@ func (n *network) change(each func(*flow)) {
 
 // What only the server's replies to a claim and to a finish have.
 const (
-	claimReply  = ".segments"
-	finishReply = "\x00\x00\x00\x04done"
+	ClaimReply  = ".segments"
+	FinishReply = "\x00\x00\x00\x04done"
 )
 
-// cutAfterCommit waits for a reply that has both the marker and the server's
+// CutAfterCommit waits for a reply that has both the marker and the server's
 // word that COMMIT is complete. It closes that connection instead of delivering
 // the reply, and partitions the network.
-func (n *network) cutAfterCommit(marker string) {
+func (n *Network) CutAfterCommit(marker string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.cutAt = []byte(marker)
 }
 
-func (n *network) wasCut() bool {
+func (n *Network) WasCut() bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.cutAt == nil
 }
 
 // pass waits while the flow is stalled, and reports whether to deliver data.
-func (n *network) pass(f *flow, data []byte) bool {
+func (n *Network) pass(f *flow, data []byte) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for f.stalled || n.partitioned {
@@ -151,10 +151,10 @@ func commandComplete(tag string) []byte {
 }
 
 // valve is the toxic. It is never removed, so it need not heed interrupts.
-type valve struct{ network *network }
+type valve struct{ Network *Network }
 
 func (v *valve) Pipe(stub *toxics.ToxicStub) {
-	n, f := v.network, new(flow)
+	n, f := v.Network, new(flow)
 	n.mu.Lock()
 	n.flows[f] = struct{}{}
 	n.mu.Unlock()

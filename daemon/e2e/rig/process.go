@@ -1,4 +1,4 @@
-package e2e
+package rig
 
 import (
 	"bytes"
@@ -15,10 +15,10 @@ import (
 	"pgexport/sql/pgtest"
 )
 
-// process is a running `pgexport serve`.
-type process struct {
+// Process is a running `pgexport serve`.
+type Process struct {
 	t      testing.TB
-	cmd    *exec.Cmd
+	Cmd    *exec.Cmd
 	logs   logBuffer
 	exited chan struct{}
 
@@ -28,47 +28,47 @@ type process struct {
 	AdminHTTP string `json:"admin_http"`
 }
 
-// serve starts a daemon and waits until it is up. Flags override the site's
+// Serve starts a daemon and waits until it is up. Flags override the site's
 // database and storage. It is killed when the test ends.
-func (s *site) serve(flags ...string) *process {
-	s.t.Helper()
-	p := &process{t: s.t, exited: make(chan struct{})}
-	p.cmd = command(s.t, s.environment(), append([]string{"serve"}, flags...)...)
-	if s.confine != nil {
-		s.confine(p.cmd)
+func (s *Site) Serve(flags ...string) *Process {
+	s.T.Helper()
+	p := &Process{t: s.T, exited: make(chan struct{})}
+	p.Cmd = Command(s.T, s.Environment(), append([]string{"serve"}, flags...)...)
+	if s.Confine != nil {
+		s.Confine(p.Cmd)
 	}
-	p.cmd.Stderr = &p.logs
-	must(s.t, p.cmd.Start())
+	p.Cmd.Stderr = &p.logs
+	Must(s.T, p.Cmd.Start())
 	go func() {
-		_ = p.cmd.Wait() // stop reads the exit code
+		_ = p.Cmd.Wait() // Stop reads the exit code
 		close(p.exited)
 	}()
-	s.t.Cleanup(func() {
-		p.kill()
-		if log := p.log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic: ") {
-			s.t.Error("the daemon raced or panicked")
+	s.T.Cleanup(func() {
+		p.Kill()
+		if log := p.Log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic: ") {
+			s.T.Error("the daemon raced or panicked")
 		}
-		if s.t.Failed() {
-			s.t.Logf("the log of %s:\n%s", p.Worker, p.log())
+		if s.T.Failed() {
+			s.T.Logf("the log of %s:\n%s", p.Worker, p.Log())
 		}
 	})
 
-	pgtest.Eventually(s.t, "the daemon is serving", func() bool {
-		alive := p.alive()
-		for line := range strings.Lines(p.log()) {
+	pgtest.Eventually(s.T, "the daemon is serving", func() bool {
+		alive := p.Alive()
+		for line := range strings.Lines(p.Log()) {
 			if strings.Contains(line, `"msg":"serving"`) {
 				return json.Unmarshal([]byte(line), p) == nil
 			}
 		}
 		if !alive {
-			s.t.Fatal("the daemon exited")
+			s.T.Fatal("the daemon exited")
 		}
 		return false
 	})
 	return p
 }
 
-func (p *process) alive() bool {
+func (p *Process) Alive() bool {
 	select {
 	case <-p.exited:
 		return false
@@ -77,64 +77,64 @@ func (p *process) alive() bool {
 	}
 }
 
-func (p *process) signal(signal syscall.Signal) {
+func (p *Process) Signal(signal syscall.Signal) {
 	p.t.Helper()
-	must(p.t, p.cmd.Process.Signal(signal))
+	Must(p.t, p.Cmd.Process.Signal(signal))
 }
 
-// kill is kill -9.
-func (p *process) kill() {
-	_ = p.cmd.Process.Kill() // it may have exited
+// Kill is kill -9.
+func (p *Process) Kill() {
+	_ = p.Cmd.Process.Kill() // it may have exited
 	<-p.exited
 }
 
-// stop sends SIGTERM, and expects a clean exit.
-func (p *process) stop() {
+// Stop sends SIGTERM, and expects a clean exit.
+func (p *Process) Stop() {
 	p.t.Helper()
-	p.signal(syscall.SIGTERM)
-	pgtest.Eventually(p.t, "the daemon exits", func() bool { return !p.alive() })
-	if code := p.cmd.ProcessState.ExitCode(); code != 0 {
+	p.Signal(syscall.SIGTERM)
+	pgtest.Eventually(p.t, "the daemon exits", func() bool { return !p.Alive() })
+	if code := p.Cmd.ProcessState.ExitCode(); code != 0 {
 		p.t.Fatalf("the daemon exited with %d", code)
 	}
 }
 
-func (p *process) log() string { return p.logs.String() }
+func (p *Process) Log() string { return p.logs.String() }
 
-func (p *process) waitForLog(text string) {
+func (p *Process) WaitForLog(text string) {
 	p.t.Helper()
-	pgtest.Eventually(p.t, "the daemon logs "+text, func() bool { return strings.Contains(p.log(), text) })
+	pgtest.Eventually(p.t, "the daemon logs "+text, func() bool { return strings.Contains(p.Log(), text) })
 }
 
-// admin gets a path from the admin server.
-func (p *process) admin(path string) (status int, body string) {
+// Admin gets a path from the admin server.
+func (p *Process) Admin(path string) (status int, body string) {
 	p.t.Helper()
 	request, err := http.NewRequestWithContext(p.t.Context(), http.MethodGet, "http://"+p.AdminHTTP+path, nil)
-	must(p.t, err)
+	Must(p.t, err)
 	response, err := http.DefaultClient.Do(request)
-	must(p.t, err)
+	Must(p.t, err)
 	defer func() { _ = response.Body.Close() }()
 	text, err := io.ReadAll(response.Body)
-	must(p.t, err)
+	Must(p.t, err)
 	return response.StatusCode, string(text)
 }
 
-// metric returns one series, named as /metrics prints it, or -1 if it is absent.
-func (p *process) metric(series string) float64 {
+// Metric returns one series, named as /metrics prints it, or -1 if it is absent.
+func (p *Process) Metric(series string) float64 {
 	p.t.Helper()
-	_, page := p.admin("/metrics")
+	_, page := p.Admin("/metrics")
 	for line := range strings.Lines(page) {
 		if text, ok := strings.CutPrefix(line, series+" "); ok {
 			value, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
-			must(p.t, err)
+			Must(p.t, err)
 			return value
 		}
 	}
 	return -1
 }
 
-func (p *process) waitForMetric(series string, want float64) {
+func (p *Process) WaitForMetric(series string, want float64) {
 	p.t.Helper()
-	pgtest.Eventually(p.t, series+" is "+strconv.FormatFloat(want, 'f', -1, 64), func() bool { return p.metric(series) == want })
+	pgtest.Eventually(p.t, series+" is "+strconv.FormatFloat(want, 'f', -1, 64), func() bool { return p.Metric(series) == want })
 }
 
 type logBuffer struct {

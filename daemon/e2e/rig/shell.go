@@ -1,4 +1,4 @@
-package e2e
+package rig
 
 import (
 	"io"
@@ -15,84 +15,84 @@ import (
 	"pgexport/sql/pgtest"
 )
 
-// shell is a user who runs commands, with a working directory and a TMPDIR of their own.
-type shell struct {
-	t         testing.TB
-	dir, temp string
-	env       []string
+// Shell is a user who runs commands, with a working directory and a TMPDIR of their own.
+type Shell struct {
+	T         testing.TB
+	Dir, Temp string
+	Env       []string
 }
 
-func newShell(t testing.TB, login *pgtest.DB) *shell {
+func NewShell(t testing.TB, login *pgtest.DB) *Shell {
 	t.Helper()
-	sh := &shell{t: t, dir: openDir(t), temp: openDir(t)}
-	sh.env = []string{"TMPDIR=" + sh.temp}
+	sh := &Shell{T: t, Dir: OpenDir(t), Temp: OpenDir(t)}
+	sh.Env = []string{"TMPDIR=" + sh.Temp}
 	if login != nil {
-		sh.env = append(sh.env, "DATABASE_URL="+login.URL)
+		sh.Env = append(sh.Env, "DATABASE_URL="+login.URL)
 	}
 	return sh
 }
 
-// openDir is a directory that any user may write to, unlike t.TempDir.
-func openDir(t testing.TB) string {
+// OpenDir is a directory that any user may write to, unlike t.TempDir.
+func OpenDir(t testing.TB) string {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "pgexport-shell-")
-	must(t, err)
+	Must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	must(t, os.Chmod(dir, 0o777))
+	Must(t, os.Chmod(dir, 0o777))
 	return dir
 }
 
-// invocation is a command that a shell has started.
-type invocation struct {
+// Invocation is a command that a shell has started.
+type Invocation struct {
 	t              testing.TB
-	cmd            *exec.Cmd
-	stdout, stderr logBuffer
+	Cmd            *exec.Cmd
+	stdout, Stderr logBuffer
 	exited         chan struct{}
 }
 
-func (sh *shell) prepare(args ...string) *invocation {
-	in := &invocation{t: sh.t, cmd: command(sh.t, sh.env, args...), exited: make(chan struct{})}
-	in.cmd.Dir, in.cmd.Stdout, in.cmd.Stderr = sh.dir, &in.stdout, &in.stderr
+func (sh *Shell) Prepare(args ...string) *Invocation {
+	in := &Invocation{t: sh.T, Cmd: Command(sh.T, sh.Env, args...), exited: make(chan struct{})}
+	in.Cmd.Dir, in.Cmd.Stdout, in.Cmd.Stderr = sh.Dir, &in.stdout, &in.Stderr
 	return in
 }
 
-func (in *invocation) start() *invocation {
+func (in *Invocation) Start() *Invocation {
 	in.t.Helper()
-	must(in.t, in.cmd.Start())
+	Must(in.t, in.Cmd.Start())
 	go func() {
-		_ = in.cmd.Wait() // want reads the exit code
+		_ = in.Cmd.Wait() // Want reads the exit code
 		close(in.exited)
 	}()
 	in.t.Cleanup(func() {
-		_ = in.cmd.Process.Kill() // it may have exited
+		_ = in.Cmd.Process.Kill() // it may have exited
 		<-in.exited
 	})
 	return in
 }
 
-func (sh *shell) start(args ...string) *invocation {
-	sh.t.Helper()
-	return sh.prepare(args...).start()
+func (sh *Shell) Start(args ...string) *Invocation {
+	sh.T.Helper()
+	return sh.Prepare(args...).Start()
 }
 
-// startOnTerminal gives the command a terminal, whose screen goes to stdout.
-func (sh *shell) startOnTerminal(args ...string) *invocation {
-	sh.t.Helper()
+// StartOnTerminal gives the command a terminal, whose screen goes to stdout.
+func (sh *Shell) StartOnTerminal(args ...string) *Invocation {
+	sh.T.Helper()
 	screen, terminal, err := pty.Open()
-	must(sh.t, err)
+	Must(sh.T, err)
 	defer terminal.Close()
-	sh.t.Cleanup(func() { _ = screen.Close() })
-	must(sh.t, pty.Setsize(screen, &pty.Winsize{Rows: 24, Cols: 100}))
+	sh.T.Cleanup(func() { _ = screen.Close() })
+	Must(sh.T, pty.Setsize(screen, &pty.Winsize{Rows: 24, Cols: 100}))
 
-	in := sh.prepare(args...)
-	in.cmd.Stdout, in.cmd.Stderr = terminal, terminal
+	in := sh.Prepare(args...)
+	in.Cmd.Stdout, in.Cmd.Stderr = terminal, terminal
 	go func() { _, _ = io.Copy(&in.stdout, screen) }() // until the terminal closes
-	return in.start()
+	return in.Start()
 }
 
-func (in *invocation) output() string { return in.stdout.String() + in.stderr.String() }
+func (in *Invocation) Output() string { return in.stdout.String() + in.Stderr.String() }
 
-func (in *invocation) ended() bool {
+func (in *Invocation) Ended() bool {
 	select {
 	case <-in.exited:
 		return true
@@ -101,64 +101,64 @@ func (in *invocation) ended() bool {
 	}
 }
 
-// want waits for the command to exit with that code, having printed the texts.
+// Want waits for the command to exit with that code, having printed the texts.
 // It returns its standard output.
-func (in *invocation) want(code int, texts ...string) string {
+func (in *Invocation) Want(code int, texts ...string) string {
 	in.t.Helper()
-	pgtest.Eventually(in.t, "the command exits", in.ended)
-	if got := in.cmd.ProcessState.ExitCode(); got != code {
-		in.t.Fatalf("%q exited with %d, not %d:\n%.4000s", in.cmd.Args[1:], got, code, in.output())
+	pgtest.Eventually(in.t, "the command exits", in.Ended)
+	if got := in.Cmd.ProcessState.ExitCode(); got != code {
+		in.t.Fatalf("%q exited with %d, not %d:\n%.4000s", in.Cmd.Args[1:], got, code, in.Output())
 	}
 	for _, text := range texts {
-		if !strings.Contains(in.output(), text) {
-			in.t.Errorf("%q did not print %q:\n%.4000s", in.cmd.Args[1:], text, in.output())
+		if !strings.Contains(in.Output(), text) {
+			in.t.Errorf("%q did not print %q:\n%.4000s", in.Cmd.Args[1:], text, in.Output())
 		}
 	}
 	return in.stdout.String()
 }
 
-// await returns the first match in the output, once there is one.
-func (in *invocation) await(pattern string) (match string) {
+// Await returns the first match in the output, once there is one.
+func (in *Invocation) Await(pattern string) (match string) {
 	in.t.Helper()
 	wanted := regexp.MustCompile(pattern)
 	pgtest.Eventually(in.t, "the command prints "+pattern, func() bool {
-		match = wanted.FindString(in.output())
-		if match == "" && in.ended() && in.cmd.ProcessState.ExitCode() != 0 {
-			in.t.Fatalf("%q failed before it printed %s:\n%s", in.cmd.Args[1:], pattern, in.output())
+		match = wanted.FindString(in.Output())
+		if match == "" && in.Ended() && in.Cmd.ProcessState.ExitCode() != 0 {
+			in.t.Fatalf("%q failed before it printed %s:\n%s", in.Cmd.Args[1:], pattern, in.Output())
 		}
 		return match != ""
 	})
 	return match
 }
 
-func (in *invocation) interrupt() *invocation {
+func (in *Invocation) Interrupt() *Invocation {
 	in.t.Helper()
-	must(in.t, in.cmd.Process.Signal(syscall.SIGINT))
+	Must(in.t, in.Cmd.Process.Signal(syscall.SIGINT))
 	return in
 }
 
-func (sh *shell) read(name string) []byte {
-	sh.t.Helper()
-	content, err := os.ReadFile(filepath.Join(sh.dir, name))
-	must(sh.t, err)
+func (sh *Shell) Read(name string) []byte {
+	sh.T.Helper()
+	content, err := os.ReadFile(filepath.Join(sh.Dir, name))
+	Must(sh.T, err)
 	return content
 }
 
-// wantFiles checks that the commands have left those files, and nothing in TMPDIR.
-func (sh *shell) wantFiles(names string) {
-	sh.t.Helper()
-	if got := namesIn(sh.t, sh.dir); got != names {
-		sh.t.Errorf("the directory holds %q, not %q", got, names)
+// WantFiles checks that the commands have left those files, and nothing in TMPDIR.
+func (sh *Shell) WantFiles(names string) {
+	sh.T.Helper()
+	if got := namesIn(sh.T, sh.Dir); got != names {
+		sh.T.Errorf("the directory holds %q, not %q", got, names)
 	}
-	if got := namesIn(sh.t, sh.temp); got != "" {
-		sh.t.Errorf("TMPDIR holds %q", got)
+	if got := namesIn(sh.T, sh.Temp); got != "" {
+		sh.T.Errorf("TMPDIR holds %q", got)
 	}
 }
 
 func namesIn(t testing.TB, dir string) string {
 	t.Helper()
 	entries, err := os.ReadDir(dir)
-	must(t, err)
+	Must(t, err)
 	var names []string
 	for _, entry := range entries {
 		names = append(names, entry.Name())

@@ -1,4 +1,4 @@
-package e2e
+package serve
 
 import (
 	"io/fs"
@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"pgexport/daemon/e2e/rig"
 )
 
 // A variable that is misspelt, or whose flag was renamed, would be ignored in silence.
@@ -21,13 +23,13 @@ func TestDeployFilesUseOnlyWhatTheBinaryHas(t *testing.T) {
 	pages := map[string]string{}
 	has := func(subcommand, word string) bool {
 		if pages[subcommand] == "" {
-			pages[subcommand] = pgexport(t, nil, subcommand, "--help").stdout
+			pages[subcommand] = rig.Run(t, nil, subcommand, "--help").Stdout
 		}
 		return regexp.MustCompile(`[\s$]` + word + `[\s=)]`).MatchString(pages[subcommand])
 	}
 
-	paths := []string{"../../docs/deploy.md", "../../docs/metrics.md", "../../docs/runbook.md"}
-	must(t, filepath.WalkDir("../../deploy", func(path string, entry fs.DirEntry, err error) error {
+	paths := []string{rig.Root + "/docs/deploy.md", rig.Root + "/docs/metrics.md", rig.Root + "/docs/runbook.md"}
+	rig.Must(t, filepath.WalkDir(rig.Root+"/deploy", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() && filepath.Ext(path) != ".go" {
 			paths = append(paths, path)
 		}
@@ -37,7 +39,7 @@ func TestDeployFilesUseOnlyWhatTheBinaryHas(t *testing.T) {
 	var variables, flags int
 	for _, path := range paths {
 		content, err := os.ReadFile(path)
-		must(t, err)
+		rig.Must(t, err)
 		text := strings.ReplaceAll(string(content), "PGEXPORT_FLAG_NAME", "")
 		for _, name := range variable.FindAllString(text, -1) {
 			if variables++; !has("serve", name) {

@@ -1,4 +1,4 @@
-package e2e
+package serve
 
 import (
 	"net/http"
@@ -12,13 +12,14 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
+	"pgexport/daemon/e2e/rig"
 	"pgexport/sql/pgtest"
 )
 
 func TestMetricsPageListsWhatIsServed(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../../docs/metrics.md")
-	must(t, err)
+	page, err := os.ReadFile(rig.Root + "/docs/metrics.md")
+	rig.Must(t, err)
 	var listed []string
 	for _, row := range regexp.MustCompile("(?m)^\\| `(pgexport_\\w+)` \\| (\\w+) \\|([^|]*)\\|").FindAllStringSubmatch(string(page), -1) {
 		labels := regexp.MustCompile(`\w+`).FindAllString(row[3], -1)
@@ -27,20 +28,20 @@ func TestMetricsPageListsWhatIsServed(t *testing.T) {
 	slices.Sort(listed)
 
 	// A metric with labels is served only once there is something to count.
-	s := newSite(t)
-	s.loadFeed(10)
-	daemon := s.serve()
-	fetch(t, s.link(daemon, s.waitFor(s.insert(feedJob), "done").ID), http.StatusOK)
+	s := rig.NewSite(t)
+	s.LoadFeed(10)
+	daemon := s.Serve()
+	rig.Fetch(t, s.Link(daemon, s.WaitFor(s.Insert(rig.FeedJob), "done").ID), http.StatusOK)
 	var body string
 	pgtest.Eventually(t, "the job and its download are counted", func() bool {
-		_, body = daemon.admin("/metrics")
+		_, body = daemon.Admin("/metrics")
 		return !slices.ContainsFunc([]string{"stored_bytes", "run_seconds", "downloads_total"},
 			func(name string) bool { return !strings.Contains(body, "pgexport_"+name) })
 	})
 
 	parser := expfmt.NewTextParser(model.LegacyValidation)
 	families, err := parser.TextToMetricFamilies(strings.NewReader(body))
-	must(t, err)
+	rig.Must(t, err)
 	var served []string
 	for name, family := range families {
 		if strings.HasPrefix(name, "go_") || strings.HasPrefix(name, "process_") {

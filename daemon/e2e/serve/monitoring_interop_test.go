@@ -1,6 +1,6 @@
 //go:build interop
 
-package e2e
+package serve
 
 import (
 	"maps"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"pgexport/daemon/e2e/rig"
 	"pgexport/sql/pgtest"
 )
 
@@ -18,11 +19,11 @@ import (
 // report the table, a query that added them up would be twice what is expected.
 func TestInteropDashboardAndRules(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.loadFeed(100)
-	gate := s.gatedOrders(50)
-	s.set("small_rows = 0")
-	s.dba.Exec(t, `
+	s := rig.NewSite(t)
+	s.LoadFeed(100)
+	gate := s.GatedOrders(50)
+	s.Set("small_rows = 0")
+	s.DBA.Exec(t, `
 		CREATE VIEW broken AS SELECT 1 / (id - id) AS n FROM orders;
 		INSERT INTO pgexport.export_reports (name, source) VALUES ('broken', 'broken');
 		INSERT INTO pgexport.export_schedules (name, cron, job) VALUES ('yearly', '0 0 1 1 *', '{"report": "all_orders"}');
@@ -31,48 +32,48 @@ func TestInteropDashboardAndRules(t *testing.T) {
 
 	// The watchdog passes over a job whose row is locked.
 	staleJob := func() (release func()) {
-		id := s.insert(`{"report": "all_orders", "max_attempts": 1}`)
-		s.exporter.Exec(t, "SELECT pgexport.claim_job('dead', 'a lost store', '1 ms', only_job => $1)", id)
-		lock := holdOpen(t, s.dba, "SELECT FROM pgexport.export_jobs WHERE id = $1 FOR UPDATE", id)
-		return func() { must(t, lock.Rollback(t.Context())) }
+		id := s.Insert(`{"report": "all_orders", "max_attempts": 1}`)
+		s.Exporter.Exec(t, "SELECT pgexport.claim_job('dead', 'a lost store', '1 ms', only_job => $1)", id)
+		lock := rig.HoldOpen(t, s.DBA, "SELECT FROM pgexport.export_jobs WHERE id = $1 FOR UPDATE", id)
+		return func() { rig.Must(t, lock.Rollback(t.Context())) }
 	}
 	staleJob()
 	releaseOne := staleJob()
 
 	// b listens in the wrong database.
-	a, b := s.serve("--workers=1"), s.serve("--workers=1", "--direct-url", pgtest.Empty(t).URL)
+	a, b := s.Serve("--workers=1"), s.Serve("--workers=1", "--direct-url", pgtest.Empty(t).URL)
 	prometheus := startPrometheus(t, a, b)
 
 	// With a worker each, the daemons have one of these each.
 	occupyBoth := func() []string {
-		pair := []string{s.insert(`{"report": "gated"}`), s.insert(`{"report": "gated"}`)}
-		gate.waitFor(2)
+		pair := []string{s.Insert(`{"report": "gated"}`), s.Insert(`{"report": "gated"}`)}
+		gate.WaitFor(2)
 		return pair
 	}
 	// A rate takes two samples that differ.
 	for round := 1.0; round <= 2; round++ {
 		pair := occupyBoth()
-		gate.open()
+		gate.Open()
 		for _, id := range pair {
-			fetch(t, s.link(a, s.waitFor(id, "done").ID), http.StatusOK)
+			rig.Fetch(t, s.Link(a, s.WaitFor(id, "done").ID), http.StatusOK)
 		}
-		gate.shut()
+		gate.Shut()
 		prometheus.expect(`pgexport_run_seconds_count`, round, round)
 		prometheus.expect(`pgexport_downloads_total`, 2*round)
 	}
 
 	releaseOne()
 	for range 3 {
-		s.waitFor(s.insert(`{"report": "broken"}`), "failed")
+		s.WaitFor(s.Insert(`{"report": "broken"}`), "failed")
 	}
-	fed := s.waitFor(s.insert(feedJob), "done").ID
+	fed := s.WaitFor(s.Insert(rig.FeedJob), "done").ID
 	occupyBoth()
-	waiting := s.insert(`{"report": "all_orders"}`)
-	s.dba.Exec(t, "UPDATE pgexport.export_jobs SET finished_at = now() - interval '2 days' WHERE id = $1", fed)
-	s.dba.Exec(t, "UPDATE pgexport.export_jobs SET (created_at, run_at) = (SELECT t, t FROM (SELECT now() - interval '1 hour') AS ago (t)) WHERE id = $1", waiting)
-	waitUntilTrue(t, s.dba, "SELECT next_run_at IS NOT NULL FROM pgexport.export_schedules")
-	s.dba.Exec(t, "UPDATE pgexport.export_schedules SET last_error = 'refused'")
-	stored := pgtest.Value[float64](t, s.dba, "SELECT sum(bytes_done) FROM pgexport.export_jobs WHERE status = 'done'")
+	waiting := s.Insert(`{"report": "all_orders"}`)
+	s.DBA.Exec(t, "UPDATE pgexport.export_jobs SET finished_at = now() - interval '2 days' WHERE id = $1", fed)
+	s.DBA.Exec(t, "UPDATE pgexport.export_jobs SET (created_at, run_at) = (SELECT t, t FROM (SELECT now() - interval '1 hour') AS ago (t)) WHERE id = $1", waiting)
+	rig.WaitUntilTrue(t, s.DBA, "SELECT next_run_at IS NOT NULL FROM pgexport.export_schedules")
+	s.DBA.Exec(t, "UPDATE pgexport.export_schedules SET last_error = 'refused'")
+	stored := pgtest.Value[float64](t, s.DBA, "SELECT sum(bytes_done) FROM pgexport.export_jobs WHERE status = 'done'")
 
 	expectAll := func(queries map[string]string, want map[string][]float64) {
 		t.Helper()
@@ -117,18 +118,18 @@ func TestInteropDashboardAndRules(t *testing.T) {
 		"PgexportFeedUnacknowledged": {positive}, "PgexportScheduleFailing": {1},
 	})
 
-	s.set("paused = true")
+	s.Set("paused = true")
 	prometheus.expect(panels["Queue"], 1)
 	prometheus.expect(rules["PgexportQueueWaiting"])
 
-	b.kill()
+	b.Kill()
 	prometheus.expect(rules["PgexportDaemonDown"], 0)
 
-	s.dba.Exec(t, "SELECT pgexport.revoke_access($1)", s.exporter.User)
+	s.DBA.Exec(t, "SELECT pgexport.revoke_access($1)", s.Exporter.User)
 	prometheus.expect(rules["PgexportDatabaseDown"], 0)
 	prometheus.expect(rules["PgexportNoDaemon"])
 
-	a.kill()
+	a.Kill()
 	prometheus.expect(rules["PgexportNoDaemon"], 0)
 	prometheus.expect(panels["Daemons"], 0)
 }

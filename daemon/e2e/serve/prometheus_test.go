@@ -1,6 +1,6 @@
 //go:build interop
 
-package e2e
+package serve
 
 import (
 	"encoding/json"
@@ -17,6 +17,7 @@ import (
 
 	"github.com/prometheus/common/model"
 
+	"pgexport/daemon/e2e/rig"
 	"pgexport/sql/localpg/tether"
 	"pgexport/sql/pgtest"
 )
@@ -27,39 +28,39 @@ type prometheusServer struct {
 	address string
 }
 
-func startPrometheus(t *testing.T, a, b *process) prometheusServer {
+func startPrometheus(t *testing.T, a, b *rig.Process) prometheusServer {
 	t.Helper()
 	program := pgtest.Program(t, "prometheus")
-	rules, err := filepath.Abs("../../deploy/prometheus/rules.yml")
-	must(t, err)
+	rules, err := filepath.Abs(rig.Root + "/deploy/prometheus/rules.yml")
+	rig.Must(t, err)
 	dir, err := tether.New("prometheus", nil, syscall.SIGKILL)
-	must(t, err)
-	t.Cleanup(func() { must(t, dir.Close()) })
+	rig.Must(t, err)
+	t.Cleanup(func() { rig.Must(t, dir.Close()) })
 	_, err = dir.WriteFile("prometheus.yml", fmt.Sprintf(`
 global: {scrape_interval: 1s, evaluation_interval: 500ms}
 rule_files: [%q]
 scrape_configs:
   - job_name: pgexport
     static_configs: [{targets: [%q, %q]}]`, rules, a.AdminHTTP, b.AdminHTTP))
-	must(t, err)
+	rig.Must(t, err)
 	port, err := tether.FreePort()
-	must(t, err)
+	rig.Must(t, err)
 
 	p := prometheusServer{t, tether.Address(port)}
 	ready := func() bool {
 		response, err := http.Get("http://" + p.address + "/-/ready")
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 	}
-	must(t, dir.Start(t.Context(), ready, nil, program,
+	rig.Must(t, dir.Start(t.Context(), ready, nil, program,
 		"--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address="+p.address))
 	return p
 }
 
 func askPrometheus[T any](p prometheusServer, path string) T {
 	p.t.Helper()
-	body, _ := fetch(p.t, "http://"+p.address+"/api/v1/"+path, http.StatusOK)
+	body, _ := rig.Fetch(p.t, "http://"+p.address+"/api/v1/"+path, http.StatusOK)
 	var answer struct{ Data T }
-	must(p.t, json.Unmarshal(body, &answer))
+	rig.Must(p.t, json.Unmarshal(body, &answer))
 	return answer.Data
 }
 
@@ -102,15 +103,15 @@ func (p prometheusServer) expect(query string, want ...float64) {
 // and, after the first of a panel, its place there.
 func dashboardQueries(t *testing.T) map[string]string {
 	t.Helper()
-	content, err := os.ReadFile("../../deploy/grafana/pgexport.json")
-	must(t, err)
+	content, err := os.ReadFile(rig.Root + "/deploy/grafana/pgexport.json")
+	rig.Must(t, err)
 	var dashboard struct {
 		Panels []struct {
 			Title   string
 			Targets []struct{ Expr string }
 		}
 	}
-	must(t, json.Unmarshal(content, &dashboard))
+	rig.Must(t, json.Unmarshal(content, &dashboard))
 
 	variables := map[string]string{"job": "pgexport", "report": ".*", "__rate_interval": "10m"}
 	queries := map[string]string{}
