@@ -38,6 +38,9 @@ type Options struct {
 	Decimal   string `json:"decimal,omitzero"`
 	Header    *bool  `json:"header,omitzero"`
 	SheetName string `json:"sheet_name,omitzero"`
+
+	Locale        string `json:"locale,omitzero"`
+	PortableTypes *bool  `json:"portable_types,omitzero"`
 }
 
 // Insert queues a job that, unlike one from pgexport.enqueue, is the caller's

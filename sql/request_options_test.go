@@ -35,6 +35,7 @@ func TestOptionsOverrideTheReportsKeyByKey(t *testing.T) {
 		{"plain", "jsonl", `{"locale": "zh-hant-tw"}`, `{"locale": "zh-Hant-TW"}`},
 		{"plain", "jsonl", `{"locale": "es-419,es;q=0.9"}`, `{"locale": "es-419"}`},
 		{"plain", "jsonl", `{"locale": "de-CH-1996-u-co-phonebk"}`, `{"locale": "de-CH"}`},
+		{"plain", "parquet", `{"portable_types": "yes"}`, `{"portable_types": true}`},
 		{"german", "parquet", `{}`, `{"time_zone": "Europe/Berlin"}`},
 	} {
 		r.wantPlan(t, fmt.Sprintf(`{"report": %q, "format": %q, "options": %s}`, c.report, c.format, c.options), "options",

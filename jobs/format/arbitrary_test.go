@@ -76,6 +76,7 @@ var arbitraryColumns = []struct {
 	})},
 	{"bigint[]", rapid.Map(rapid.SliceOf(orNull(printing(rapid.Int64()))), arrayLiteral)},
 	{"text[]", rapid.Map(rapid.SliceOfN(orNull(texts), 0, 3), arrayLiteral)},
+	{"numeric(9,3)[]", rapid.Map(rapid.SliceOf(orNull(decimals(6, 3))), arrayLiteral)},
 }
 
 const arbitraryQuery = "SELECT * FROM arbitrary ORDER BY n"

@@ -3,6 +3,7 @@ package format_test
 import (
 	"bytes"
 	"io"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -75,7 +76,7 @@ func (r request) prepare(t *testing.T, conn *pgx.Conn) format.Format {
 		}
 		columns = append(columns, format.Column{
 			Name: field.Name, Header: header, OID: field.DataTypeOID, Typmod: field.TypeModifier,
-			Unescaped: field.Name == r.unescaped,
+			Unescaped: field.Name == r.unescaped, JSONField: strings.Contains(field.Name, "->"),
 		})
 	}
 	f, err := format.New(t.Context(), conn, r.format, columns, o)

@@ -21,17 +21,13 @@ import (
 
 // These are all that a caller needs of package table.
 type (
-	Column   = table.Column
-	Options  = table.Options
-	Format   = table.Format
-	Encoder  = table.Encoder
-	Warnings = table.Warnings
+	Column     = table.Column
+	Options    = table.Options
+	Format     = table.Format
+	Encoder    = table.Encoder
+	Warnings   = table.Warnings
+	LimitError = table.LimitError
 )
-
-// LimitError means that the rows do not fit the format. Trying again will not help.
-type LimitError struct{ Reason string }
-
-func (e *LimitError) Error() string { return e.Reason }
 
 // Kind is one of the formats. The SQL function pgexport.formats has the same list.
 type Kind struct {
@@ -65,7 +61,7 @@ func New(ctx context.Context, conn *pgx.Conn, name string, columns []Column, o O
 		return nil, fmt.Errorf("unknown format %q", name)
 	}
 	if len(columns) == 0 {
-		return nil, &LimitError{"the query has no columns"}
+		return nil, &LimitError{Reason: "the query has no columns"}
 	}
 	typed, err := table.Resolve(ctx, conn, columns)
 	if err != nil {

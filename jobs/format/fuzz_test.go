@@ -42,7 +42,7 @@ func FuzzEncoders(f *testing.F) {
 			if err := encoder.WriteRow(row); err != nil && !errors.Is(err, copybin.ErrMalformed) {
 				t.Error(err)
 			}
-			if err := encoder.Close(); err != nil {
+			if err := encoder.Close(); err != nil && !errors.Is(err, copybin.ErrMalformed) {
 				t.Error(err)
 			}
 		}

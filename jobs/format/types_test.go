@@ -6,6 +6,9 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+
+	"pgexport/jobs/format"
+	"pgexport/jobs/format/table"
 )
 
 const (
@@ -81,6 +84,10 @@ var typeCases = []typeCase{
 	asList(`ARRAY[1, NULL]`, "{1,NULL}", "[1,null]", "INT(32,true)", "1", null),
 	asList(`'{}'::text[]`, "{}", "[]", "STRING"),
 	asList(`ARRAY['a b', '']`, `{"a b",""}`, `["a b",""]`, "STRING", "a b", ""),
+	asList(`'{2024-03-01,NULL}'::date[]`, "{2024-03-01,NULL}", `["2024-03-01",null]`, "DATE", "2024-03-01", null),
+	asList(`'{}'::date[]`, "{}", "[]", "DATE"),
+	asList(`ARRAY[timestamp '2024-03-01 09:30']`, `{"2024-03-01 09:30:00"}`, `["2024-03-01T09:30:00"]`, localMicros, "2024-03-01 09:30:00"),
+	asList(`ARRAY[true, false]`, "{t,f}", "[true,false]", "BOOLEAN", "true", "false"),
 	asList(`'{calm}'::mood[]`, "{calm}", `["calm"]`, "STRING", "calm"),
 	asList(`'{1.5}'::numeric(3,2)[]`, "{1.50}", "[1.50]", "DECIMAL(3,2)", "1.50"),
 	asList(`'{1.5}'::prices`, "{1.50}", "[1.50]", "DECIMAL(12,2)", "1.50"),
@@ -107,7 +114,13 @@ func TestEveryTypeInEveryFormat(t *testing.T) {
 	files := map[string][]byte{}
 	for _, name := range formats {
 		file, warnings := request{format: name, query: everyTypeQuery()}.run(t, conn)
-		equal(t, name+" warnings", warnings, nil)
+		var want format.Warnings
+		for i, c := range typeCases {
+			if name == "parquet" && c.cellType == "number" && c.parquetType == "STRING" {
+				want.Add(fmt.Sprint("v", i), table.NeedsCast)
+			}
+		}
+		equal(t, name+" warnings", warnings, want)
 		files[name] = file
 	}
 	records := readCSV(t, files["csv"], ',')
@@ -149,5 +162,26 @@ func TestEveryTypeOfTheServer(t *testing.T) {
 			must(t, err)
 			equal(t, fmt.Sprintf("%s rows of %.40s", name, query), countRows(t, name, file), int(tag.RowsAffected()))
 		}
+	}
+}
+
+func TestFieldsInsideJSONAreTheirValues(t *testing.T) {
+	t.Parallel()
+	_, conn := newDB(t)
+	export := func(name string, o format.Options) []byte {
+		file, _ := request{format: name, Options: o, noHeader: true, query: `
+			SELECT value AS "custom->x" FROM jsonb_array_elements('["=a \"b\"", "-5", -5.50, true, null, {"a": 1}]')`}.run(t, conn)
+		return file
+	}
+	equal(t, "data", string(export("csv", format.Options{Profile: "data"})), `"=a ""b"""`+"\n-5\n-5.50\ntrue\n\n"+`"{""a"": 1}"`+"\n")
+	equal(t, "spreadsheet", strings.Split(string(export("csv", format.Options{Decimal: ",", Delimiter: ";"})), "\r\n"),
+		[]string{"\ufeff" + `"'=a ""b"""`, "'-5", "-5,50", "true", "", `"{""a"": 1}"`, ""})
+	equal(t, "parquet", readParquet(t, export("parquet", format.Options{})), [][]string{{`=a "b"`}, {"-5"}, {"-5.50"}, {"true"}, {null}, {`{"a": 1}`}})
+	equal(t, "jsonl", string(readJSONL(t, export("jsonl", format.Options{}))[1]["custom->x"]), `"-5"`)
+
+	book := openWorkbook(t, export("xlsx", format.Options{}))
+	for i, want := range []string{`text =a "b"`, "text -5", "number -5.50", "bool TRUE", "blank ", `text {"a": 1}`} {
+		cell := readCell(t, book, 1, i+2)
+		equal(t, "xlsx", cell.Type+" "+cell.Shown, want)
 	}
 }

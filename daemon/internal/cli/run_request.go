@@ -14,25 +14,27 @@ import (
 
 // requestFlags are the columns that an application writes. The job table checks them.
 type requestFlags struct {
-	Tenant      *string           `group:"Rows" placeholder:"ID" help:"The tenant whose rows to export."`
-	Filter      []filter          `group:"Rows" sep:"none" placeholder:"CONDITION" help:"Such as status=paid or 'total>=100', or filters as JSON. Repeat it for more."`
-	Params      jsonText          `group:"Rows" placeholder:"JSON" help:"The arguments of a report on a function."`
-	Columns     []string          `group:"Rows" placeholder:"NAME" help:"Which columns, in what order."`
-	OrderBy     []string          `group:"Rows" placeholder:"SORT" help:"Such as 'total desc,id'."`
-	RequestedBy string            `group:"Rows" placeholder:"USER" help:"Whom the export is for."`
-	AppRole     string            `group:"Rows" placeholder:"ROLE" help:"That user's role in the application."`
-	Format      string            `group:"File" help:"csv, xlsx, jsonl or parquet. Default: by the output's extension, or csv."`
-	Compression string            `group:"File" help:"none, gzip, zstd or zip. Default: by the output's extension."`
-	Label       map[string]string `group:"File" mapsep:"none" placeholder:"COLUMN=HEADER" help:"A column's header. Repeat it for more."`
-	TimeZone    string            `group:"File" placeholder:"ZONE" help:"Such as Europe/Berlin."`
-	Profile     string            `group:"File" help:"For CSV: spreadsheet, or data for exactly what COPY writes."`
-	Delimiter   string            `group:"File" help:"For CSV: a comma, a semicolon, a bar, or the word tab."`
-	Decimal     string            `group:"File" help:"For CSV: a point or a comma."`
-	Header      *bool             `group:"File" negatable:"" help:"For CSV: whether to write the header."`
-	SheetName   string            `group:"File" placeholder:"NAME" help:"For XLSX."`
-	Priority    int32             `group:"Job" placeholder:"N" help:"Higher goes first."`
-	MaxAttempts *int32            `group:"Job" placeholder:"N" help:"How often to try, where trying again can help."`
-	Metadata    jsonText          `group:"Job" placeholder:"JSON" help:"Kept in the job's row, and sent in its webhook."`
+	Tenant        *string           `group:"Rows" placeholder:"ID" help:"The tenant whose rows to export."`
+	Filter        []filter          `group:"Rows" sep:"none" placeholder:"CONDITION" help:"Such as status=paid or 'total>=100', or filters as JSON. Repeat it for more."`
+	Params        jsonText          `group:"Rows" placeholder:"JSON" help:"The arguments of a report on a function."`
+	Columns       []string          `group:"Rows" placeholder:"NAME" help:"Which columns, in what order."`
+	OrderBy       []string          `group:"Rows" placeholder:"SORT" help:"Such as 'total desc,id'."`
+	RequestedBy   string            `group:"Rows" placeholder:"USER" help:"Whom the export is for."`
+	AppRole       string            `group:"Rows" placeholder:"ROLE" help:"That user's role in the application."`
+	Format        string            `group:"File" help:"csv, xlsx, jsonl or parquet. Default: by the output's extension, or csv."`
+	Compression   string            `group:"File" help:"none, gzip, zstd or zip. Default: by the output's extension."`
+	Label         map[string]string `group:"File" mapsep:"none" placeholder:"COLUMN=HEADER" help:"A column's header. Repeat it for more."`
+	TimeZone      string            `group:"File" placeholder:"ZONE" help:"Such as Europe/Berlin."`
+	Profile       string            `group:"File" help:"For CSV: spreadsheet, or data for exactly what COPY writes."`
+	Delimiter     string            `group:"File" help:"For CSV: a comma, a semicolon, a bar, or the word tab."`
+	Decimal       string            `group:"File" help:"For CSV: a point or a comma."`
+	Header        *bool             `group:"File" negatable:"" help:"For CSV: whether to write the header."`
+	SheetName     string            `group:"File" placeholder:"NAME" help:"For XLSX."`
+	Locale        string            `group:"File" placeholder:"TAG" help:"Such as de-DE."`
+	PortableTypes *bool             `group:"File" help:"For Parquet: only types and names that Spark reads."`
+	Priority      int32             `group:"Job" placeholder:"N" help:"Higher goes first."`
+	MaxAttempts   *int32            `group:"Job" placeholder:"N" help:"How often to try, where trying again can help."`
+	Metadata      jsonText          `group:"Job" placeholder:"JSON" help:"Kept in the job's row, and sent in its webhook."`
 }
 
 // request leaves the report or query to the caller.
@@ -47,7 +49,7 @@ func (f requestFlags) request(output string) (jobs.Request, error) {
 		Format: cmp.Or(kind.Format, "csv"), Compression: cmp.Or(kind.Compression, "none"),
 		Options: jobs.Options{
 			TimeZone: f.TimeZone, Profile: f.Profile, Delimiter: cmp.Or(f.Delimiter, kind.Delimiter),
-			Decimal: f.Decimal, Header: f.Header, SheetName: f.SheetName,
+			Decimal: f.Decimal, Header: f.Header, SheetName: f.SheetName, Locale: f.Locale, PortableTypes: f.PortableTypes,
 		},
 		FileName: filepath.Base(output), // which a zip gives its entry
 		Priority: f.Priority, MaxAttempts: f.MaxAttempts, Metadata: json.RawMessage(f.Metadata),

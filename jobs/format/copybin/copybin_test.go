@@ -45,7 +45,11 @@ func FuzzRowsAndArrays(f *testing.F) {
 		if SplitRow(b, fields) == nil && !bytes.Equal(b[2:], appendFields(nil, fields)) {
 			t.Errorf("row %x gave %x", b, fields)
 		}
-		elements, _, err := AppendElements(nil, b)
+		array, err := ParseArray(b)
+		var elements [][]byte
+		for _, element := range array.Elements {
+			elements = append(elements, element)
+		}
 		if err == nil && !bytes.Equal(b[12+8*b[3]:], appendFields(nil, elements)) {
 			t.Errorf("array %x gave %x", b, elements)
 		}

@@ -41,34 +41,49 @@ func cutField(b []byte) (field, rest []byte, ok bool) {
 
 const maxDimensions = 6
 
-// AppendElements appends an array's elements to dst, in storage order and with nil for NULL.
-// plain reports that they are all there is to it: the array has at most one dimension, which starts at 1.
-func AppendElements(dst [][]byte, array []byte) (elements [][]byte, plain bool, err error) {
+// Array is an array. It refers to the bytes that it was parsed from.
+type Array struct {
+	Len      int  // of all its dimensions together
+	Plain    bool // it has at most one dimension, which starts at 1
+	elements []byte
+}
+
+// ParseArray decodes an array.
+func ParseArray(b []byte) (Array, error) {
 	const headerSize, dimensionSize = 12, 8
-	if len(array) < headerSize {
-		return nil, false, ErrMalformed
+	if len(b) < headerSize {
+		return Array{}, ErrMalformed
 	}
-	dimensions, rest := int(binary.BigEndian.Uint32(array)), array[headerSize:]
+	dimensions, rest := int(binary.BigEndian.Uint32(b)), b[headerSize:]
 	if dimensions > maxDimensions || len(rest) < dimensions*dimensionSize {
-		return nil, false, ErrMalformed
+		return Array{}, ErrMalformed
 	}
-	plain = dimensions == 0 || dimensions == 1 && binary.BigEndian.Uint32(rest[4:]) == 1
-	count := min(dimensions, 1)
+	a := Array{Len: min(dimensions, 1), Plain: dimensions == 0 || dimensions == 1 && binary.BigEndian.Uint32(rest[4:]) == 1}
 	for range dimensions {
-		count *= int(binary.BigEndian.Uint32(rest))
-		if rest = rest[dimensionSize:]; count > len(rest) {
-			return nil, false, ErrMalformed
+		a.Len *= int(binary.BigEndian.Uint32(rest))
+		if rest = rest[dimensionSize:]; a.Len > len(rest) {
+			return Array{}, ErrMalformed
 		}
 	}
-	for range count {
-		element, after, ok := cutField(rest)
-		if !ok {
-			return nil, false, ErrMalformed
+	a.elements = rest
+	for range a.Len {
+		var ok bool
+		if _, rest, ok = cutField(rest); !ok {
+			return Array{}, ErrMalformed
 		}
-		dst, rest = append(dst, element), after
 	}
 	if len(rest) > 0 {
-		return nil, false, ErrMalformed
+		return Array{}, ErrMalformed
 	}
-	return dst, plain, nil
+	return a, nil
+}
+
+// Elements yields them in storage order, with nil for NULL.
+func (a Array) Elements(yield func(int, []byte) bool) {
+	var element []byte
+	for i := range a.Len {
+		if element, a.elements, _ = cutField(a.elements); !yield(i, element) {
+			return
+		}
+	}
 }

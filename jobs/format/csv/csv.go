@@ -16,7 +16,7 @@ type format struct {
 	delimiter string
 	preamble  string
 
-	spreadsheet bool             // the data profile uses none of the rest
+	spreadsheet bool             // the data profile uses only cells
 	cells       table.Projection // each value as the file shows it
 	escapes     table.Projection // then, over those, the defence against formulas
 	zoned       []int            // the columns whose UTC offset the encoder drops
@@ -30,6 +30,12 @@ func New(columns []table.Typed, o table.Options) (table.Format, error) {
 	f := &format{delimiter: o.Delimiter}
 	switch o.Profile {
 	case "data":
+		f.cells = table.Project(columns, func(c table.Typed, ref string) string {
+			if c.Kind == table.JSONField {
+				return table.Unquoted(ref)
+			}
+			return ref
+		})
 	case "spreadsheet":
 		f.fitSpreadsheets(columns, o.Decimal == ",")
 	default:
@@ -61,6 +67,8 @@ func spreadsheetCell(c table.Typed, ref string, decimalComma bool) string {
 		ref, c.Kind = table.Cast(ref, "numeric"), table.Numeric
 	}
 	switch {
+	case c.Kind == table.JSONField:
+		return jsonCell(c, ref, decimalComma)
 	case decimalComma && (c.Kind == table.Numeric || c.Kind == table.Float4 || c.Kind == table.Float8):
 		return "pg_catalog.replace(" + table.Cast(ref, "text") + ", '.', ',')"
 	case c.Kind == table.Bool:
@@ -69,6 +77,18 @@ func spreadsheetCell(c table.Typed, ref string, decimalComma bool) string {
 		return table.Printed(ref)
 	}
 	return ref
+}
+
+// jsonCell escapes by itself, since a number and a string look alike once they are text.
+func jsonCell(c table.Typed, ref string, decimalComma bool) string {
+	number, other := table.Unquoted(ref), table.Unquoted(ref)
+	if decimalComma {
+		number = "pg_catalog.replace(" + number + ", '.', ',')"
+	}
+	if !c.Unescaped {
+		other = escapeFormulaSQL(other)
+	}
+	return fmt.Sprintf("CASE WHEN pg_catalog.jsonb_typeof(%s) OPERATOR(pg_catalog.=) 'number' THEN %s ELSE %s END", ref, number, other)
 }
 
 // needsEscape leaves out numbers, dates and booleans, and the types whose text cannot start like a formula.

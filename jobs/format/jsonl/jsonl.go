@@ -22,22 +22,42 @@ type format struct {
 
 // New fits the format to these columns.
 func New(columns []table.Typed, _ table.Options) (table.Format, error) {
-	keys := table.UniqueNames(columns)
+	keys := table.UniqueNames(columns, false)
 	for i, key := range keys {
 		keys[i] = pgx.Identifier{key}.Sanitize()
 	}
 	return &format{
 		keys: strings.Join(keys, ", "),
 		values: table.Project(columns, func(c table.Typed, ref string) string {
-			switch c.Kind {
-			case table.Money:
+			switch {
+			case c.HasGeometry:
+				return geometrySQL(c, ref)
+			case c.Kind == table.Money:
 				return table.Cast(ref, "numeric")
-			case table.OID:
+			case c.Kind == table.OID:
 				return table.Cast(ref, "int8")
 			}
 			return ref
 		}),
 	}, nil
+}
+
+// beyondGeoJSON finds, in the hexadecimal EWKB that PostGIS prints, a geometry that its cast to json would
+// refuse or change. A header is 01 and the type in four bytes, of which the last has the flags for Z, M and SRID.
+const beyondGeoJSON = `[[:<:]]01(` +
+	`(0[89A-F]|1[01])0000.0|` + // curves, surfaces and triangles
+	`0[1-7]0000[46CE]0|` + // an M coordinate
+	`070000.0([0-9A-F]{2})*01(0[7-9A-F]|1[01])0000[08]0)` // a collection with one of those or another collection in it
+
+// geometrySQL keeps such a value as its text. It calls nothing of PostGIS, whose schema the role may not use.
+func geometrySQL(c table.Typed, ref string) string {
+	text := table.Printed(ref)
+	whole := text
+	if c.Kind == table.Array {
+		whole = table.Cast(ref, "text[]")
+	}
+	return fmt.Sprintf(`CASE WHEN %s COLLATE pg_catalog."C" OPERATOR(pg_catalog.~) '%s' THEN pg_catalog.to_json(%s) ELSE pg_catalog.to_json(%s) END`,
+		text, beyondGeoJSON, whole, ref)
 }
 
 func (f *format) Copy(rows string) string {

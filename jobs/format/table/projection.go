@@ -46,6 +46,9 @@ func Printed(ref string) string {
 	return "CASE WHEN " + ref + " IS DISTINCT FROM NULL THEN pg_catalog.concat(" + ref + ") END"
 }
 
+// Unquoted is the text of a jsonb value, in which a string has no quotes.
+func Unquoted(ref string) string { return "(" + ref + " OPERATOR(pg_catalog.#>>) '{}')" }
+
 func Cast(ref, builtinType string) string { return ref + "::pg_catalog." + builtinType }
 
 // Whole is the reading half of a Format whose file is written in one go, from a binary COPY of these values.

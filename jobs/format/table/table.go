@@ -16,6 +16,9 @@ type Options struct {
 	Decimal   string `json:"decimal"`
 	Header    bool   `json:"header"`
 	SheetName string `json:"sheet_name"`
+
+	// A keyset checkpoint fingerprints the options as JSON, so these are left out unless they are used.
+	PortableTypes bool `json:"portable_types,omitzero"`
 }
 
 // Column is one column of the SELECT, as preparing it describes it.
@@ -72,6 +75,9 @@ const (
 	Truncated Warning = "truncated"       // XLSX: text longer than a cell
 	AsNull    Warning = "written_as_null" // Parquet: a value outside its column's type
 	Flattened Warning = "flattened"       // Parquet: an array that lost its dimensions or bounds
+
+	// NeedsCast is for Parquet: a numeric that no decimal type holds.
+	NeedsCast Warning = "string_unless_cast_to_numeric(p,s)"
 )
 
 // Add counts one value.
@@ -79,6 +85,9 @@ func (w *Warnings) Add(column string, warning Warning) { w.AddCount(column, warn
 
 // AddCount counts n values.
 func (w *Warnings) AddCount(column string, warning Warning, n int64) {
+	if n == 0 {
+		return
+	}
 	if *w == nil {
 		*w = Warnings{}
 	}
@@ -97,6 +106,11 @@ func (w *Warnings) Merge(other Warnings) {
 	}
 }
 
+// LimitError means that the rows do not fit the format. Trying again will not help.
+type LimitError struct{ Reason string }
+
+func (e *LimitError) Error() string { return e.Reason }
+
 // BufferSize is how much an encoder gathers for one Write.
 const BufferSize = 64 << 10
 
@@ -104,24 +118,31 @@ const maxIdentifierBytes = 63
 
 // UniqueNames renames the second column called id to id_2, and so on,
 // since readers of JSON and Parquet keep only one value for a name.
-func UniqueNames(columns []Typed) []string {
+// With ignoreCase, Id is a second id.
+func UniqueNames(columns []Typed, ignoreCase bool) []string {
+	fold := func(name string) string {
+		if ignoreCase {
+			return strings.ToLower(name)
+		}
+		return name
+	}
 	taken := make(map[string]bool, len(columns))
 	for _, c := range columns {
-		taken[c.Name] = true
+		taken[fold(c.Name)] = true
 	}
 	names := make([]string, len(columns))
 	seen := make(map[string]int, len(columns))
 	for i, c := range columns {
-		name := c.Name
-		for seen[c.Name] > 0 && taken[name] {
-			suffix := "_" + strconv.Itoa(seen[c.Name]+1)
+		name, same := c.Name, fold(c.Name)
+		for seen[same] > 0 && taken[fold(name)] {
+			suffix := "_" + strconv.Itoa(seen[same]+1)
 			stem := c.Name[:min(len(c.Name), maxIdentifierBytes-len(suffix))]
-			if name = strings.ToValidUTF8(stem, "") + suffix; taken[name] {
-				seen[c.Name]++
+			if name = strings.ToValidUTF8(stem, "") + suffix; taken[fold(name)] {
+				seen[same]++
 			}
 		}
-		seen[c.Name]++
-		names[i], taken[name] = name, true
+		seen[same]++
+		names[i], taken[fold(name)] = name, true
 	}
 	return names
 }

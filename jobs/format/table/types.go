@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -33,6 +34,7 @@ const (
 	Bytea
 	JSON
 	JSONB
+	JSONField // a jsonb that stands for the string, number or boolean that it holds
 	Array
 )
 
@@ -69,7 +71,8 @@ type Type struct {
 	Modifier int32
 	Element  *Type // of an array
 
-	MoneyScale int // the currency's decimals
+	MoneyScale  int  // the currency's decimals
+	HasGeometry bool // it is PostGIS's geometry, or has one inside
 }
 
 // Typed is a column with its type.
@@ -82,7 +85,8 @@ type Typed struct {
 type catalogType struct {
 	OID, Base, Element uint32
 	Typmod             int32
-	Enum               bool
+	Enum, Geometry     bool
+	Fields             []uint32 // of a composite
 }
 
 // catalog holds the types that builtinKinds lacks.
@@ -93,7 +97,9 @@ const catalogSQL = `
 	SELECT oid, typbasetype,
 	       CASE WHEN typoutput OPERATOR(pg_catalog.=) 'pg_catalog.array_out'::pg_catalog.regproc
 	            THEN typelem ELSE 0 END,
-	       typtypmod, typtype OPERATOR(pg_catalog.=) 'e'
+	       typtypmod, typtype OPERATOR(pg_catalog.=) 'e',
+	       typtype OPERATOR(pg_catalog.=) 'b' AND typname OPERATOR(pg_catalog.=) 'geometry',
+	       ARRAY(SELECT atttypid FROM pg_catalog.pg_attribute WHERE attrelid OPERATOR(pg_catalog.=) typrelid)
 	FROM pg_catalog.pg_type
 	WHERE oid OPERATOR(pg_catalog.=) ANY ($1::pg_catalog.oid[])`
 
@@ -110,6 +116,9 @@ func Resolve(ctx context.Context, conn *pgx.Conn, columns []Column) ([]Typed, er
 	typed := make([]Typed, len(columns))
 	for i, c := range columns {
 		typed[i] = Typed{c, types.resolve(c.OID, c.Typmod)}
+		if typed[i].HasGeometry = types.hasGeometry(c.OID); c.JSONField && typed[i].Kind == JSONB {
+			typed[i].Kind = JSONField
+		}
 		if t := cmp.Or(typed[i].Element, &typed[i].Type); t.Kind == Money {
 			if err := conn.QueryRow(ctx, moneyScaleSQL, pgx.QueryExecModeDescribeExec).Scan(&t.MoneyScale); err != nil {
 				return nil, err
@@ -140,9 +149,14 @@ func (c catalog) load(ctx context.Context, conn *pgx.Conn, oids []uint32) error 
 	var parts []uint32
 	for _, t := range found {
 		c[t.OID] = t
-		parts = append(parts, t.Base, t.Element)
+		parts = append(append(parts, t.Base, t.Element), t.Fields...)
 	}
 	return c.load(ctx, conn, parts)
+}
+
+func (c catalog) hasGeometry(oid uint32) bool {
+	t, known := c[oid]
+	return known && (t.Geometry || c.hasGeometry(t.Base) || c.hasGeometry(t.Element) || slices.ContainsFunc(t.Fields, c.hasGeometry))
 }
 
 func (c catalog) resolve(oid uint32, typmod int32) Type {
@@ -166,7 +180,7 @@ var FixedSizes = [Array + 1]int{
 
 // WellFormed reports whether the functions below may be given this value.
 func (k Kind) WellFormed(value []byte) bool {
-	if k == JSONB {
+	if k == JSONB || k == JSONField {
 		return len(value) > 0 && value[0] == 1 // a version, and then the text
 	}
 	return FixedSizes[k] == 0 || FixedSizes[k] == len(value)

@@ -24,15 +24,16 @@ const (
 
 // openCell starts the next cell's tag. width is how many characters it will show.
 //
-// A cell's reference is optional. Leaving it out makes the file a third smaller, and faster to write.
+// The standard lets a cell leave out its reference, but ExcelJS does not.
 func (w *Writer) openCell(s style, width int) []byte {
 	w.widths[w.column] = max(w.widths[w.column], width)
+	b := append(append(w.buf, w.cellStarts[w.column]...), w.rowNumber...)
 	w.column++
-	return append(append(w.buf, "<c"...), styleAttributes[s]...)
+	return append(b, styleAttributes[s]...)
 }
 
 // Blank leaves a cell empty.
-func (w *Writer) Blank() { w.buf = append(w.openCell(styleGeneral, 0), "/>"...) }
+func (w *Writer) Blank() { w.column++ }
 
 func (w *Writer) openNumber(s style, width int) []byte {
 	return append(w.openCell(s, width), "><v>"...)

@@ -177,8 +177,14 @@ func (c checker) checkSheet(sheet element, styles int) {
 	}
 	c.require(sheet.child("autoFilter").attr("ref") == fmt.Sprintf("A1:%s%d", columnLetters(len(columns)-1), len(rows)), "the filter misses cells")
 	for i, row := range rows {
-		c.require(row.number("r") == i+1 && len(row.Children) == len(columns), "row %d is misnumbered or ragged", i+1)
+		c.require(row.number("r") == i+1, "row %d is misnumbered", i+1)
+		column := 0
 		for _, cell := range row.Children {
+			for column < len(columns) && cell.attr("r") != fmt.Sprint(columnLetters(column), i+1) {
+				column++
+			}
+			column++
+			c.require(column <= len(columns), "row %d has a cell at %q", i+1, cell.attr("r"))
 			c.require(cell.number("s") < styles, "row %d has an unknown style", i+1)
 			if value := cell.child("v"); value.XMLName.Local != "" {
 				_, err := strconv.ParseFloat(value.Text, 64)

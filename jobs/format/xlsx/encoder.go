@@ -1,6 +1,7 @@
 package xlsx
 
 import (
+	"encoding/json"
 	"io"
 	"math"
 	"strconv"
@@ -116,10 +117,38 @@ func (e *encoder) writeCell(c *table.Typed, value []byte) error {
 		}
 	case table.UUID:
 		e.writeText(c, []byte(pgtype.UUID{Bytes: [16]byte(value), Valid: true}.String()))
+	case table.JSONField:
+		return e.writeJSON(c, value[1:])
 	case table.JSONB:
 		e.writeText(c, value[1:])
 	default:
 		e.writeText(c, value)
+	}
+	return nil
+}
+
+// writeJSON gives a scalar the cell of its own type.
+func (e *encoder) writeJSON(c *table.Typed, value []byte) error {
+	if len(value) == 0 {
+		return copybin.ErrMalformed
+	}
+	switch value[0] {
+	case 'n':
+		e.book.Blank()
+	case 't', 'f':
+		e.book.Bool(value[0] == 't')
+	case '{', '[':
+		e.writeText(c, value)
+	case '"':
+		var text string
+		if json.Unmarshal(value, &text) != nil {
+			return copybin.ErrMalformed
+		}
+		e.writeText(c, []byte(text))
+	default: // jsonb prints a number as numeric does
+		if !e.book.Decimal(value) {
+			e.writeAsText(c, string(value))
+		}
 	}
 	return nil
 }

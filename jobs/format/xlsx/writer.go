@@ -32,16 +32,18 @@ const (
 // Call Heading for each column. Then, for each row, call StartRow, a cell method
 // for each column, and EndRow. Close must be called even after an error.
 type Writer struct {
-	archive   *zip.Writer
-	sheetName string
-	widths    []int  // of each column, in characters
-	header    []byte // the cells of the first row
-	sheetRows []int  // of each finished sheet
+	archive    *zip.Writer
+	sheetName  string
+	widths     []int    // of each column, in characters
+	cellStarts []string // of each column: a cell up to its row number
+	header     []byte   // the cells of the first row
+	sheetRows  []int    // of each finished sheet
 
 	part      io.Writer // the current sheet; nil while the first rows are measured
 	partBytes int64
 	buf       []byte // XML not yet written to part
 	row       int    // the current row's number, from 1
+	rowNumber []byte // the same, and the quote that ends a reference
 	column    int    // the next cell's, from 0
 }
 
@@ -56,7 +58,8 @@ func (w *Writer) Heading(heading string) bool {
 	const filterButton = 3
 	text, whole := fitCell([]byte(heading))
 	w.widths = append(w.widths, displayWidth(text)+filterButton)
-	w.header = fmt.Appendf(w.header, `<c s="%d"`, styleHeading)
+	w.cellStarts = append(w.cellStarts, `<c r="`+w.lastColumn())
+	w.header = fmt.Appendf(w.header, `<c r="%s1" s="%d"`, w.lastColumn(), styleHeading)
 	w.header = appendInlineString(w.header, text)
 	return whole
 }
@@ -73,7 +76,8 @@ func (w *Writer) StartRow() error {
 		}
 	}
 	w.row, w.column = w.row+1, 0
-	w.buf = append(strconv.AppendInt(append(w.buf, `<row r="`...), int64(w.row), 10), `">`...)
+	w.rowNumber = append(strconv.AppendInt(w.rowNumber[:0], int64(w.row), 10), '"')
+	w.buf = append(append(append(w.buf, `<row r="`...), w.rowNumber...), '>')
 	return nil
 }
 

@@ -6,7 +6,7 @@ RETURNS TABLE (name text, compressed boolean, options text[]) LANGUAGE sql IMMUT
     VALUES ('csv',     false, '{time_zone,locale,profile,delimiter,decimal,header}'::text[]),
            ('xlsx',    true,  '{time_zone,locale,sheet_name}'),
            ('jsonl',   false, '{time_zone,locale}'),
-           ('parquet', true,  '{time_zone,locale}')
+           ('parquet', true,  '{time_zone,locale,portable_types}')
 $$;
 
 -- Gives names and values one spelling, and drops those that are null or empty.
@@ -15,6 +15,7 @@ RETURNS jsonb LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $
 DECLARE
     known CONSTANT text[] := ARRAY(
         SELECT o.name FROM pgexport.formats() AS f, unnest(f.options) WITH ORDINALITY AS o (name, n) GROUP BY 1 ORDER BY min(n), 1);
+    booleans CONSTANT text[] := '{header,portable_types}';
     key text;
     name text;
     value jsonb;
@@ -40,7 +41,7 @@ BEGIN
             WHEN name = 'delimiter' AND (written = E'\t' OR chosen IN ('tab', '\t')) THEN E'\t'
             WHEN name = 'delimiter' AND chosen IN (',', ';', '|') THEN chosen
             WHEN name = 'decimal' AND chosen IN ('.', ',') THEN chosen
-            WHEN name = 'header' THEN pgexport.reprinted(chosen, 'boolean'::regtype)
+            WHEN name = ANY (booleans) THEN pgexport.reprinted(chosen, 'boolean'::regtype)
             WHEN name = 'sheet_name' THEN written
         END;
         IF chosen IS NULL THEN
@@ -50,11 +51,10 @@ BEGIN
                     WHEN 'profile'   THEN '"spreadsheet" or "data"'
                     WHEN 'delimiter' THEN '",", ";", "|" or "tab"'
                     WHEN 'decimal'   THEN '"." or ","'
-                    WHEN 'header'    THEN 'true or false'
-                    ELSE 'a string'
+                    ELSE CASE WHEN name = ANY (booleans) THEN 'true or false' ELSE 'a string' END
                 END));
         END IF;
-        normal := normal || jsonb_build_object(name, CASE name WHEN 'header' THEN to_jsonb(chosen::boolean) ELSE to_jsonb(chosen) END);
+        normal := normal || jsonb_build_object(name, CASE WHEN name = ANY (booleans) THEN to_jsonb(chosen::boolean) ELSE to_jsonb(chosen) END);
     END LOOP;
 
     PERFORM pgexport.check_decimal(normal);
