@@ -7,34 +7,16 @@ import (
 	"encoding/json"
 	"encoding/xml"
 	"fmt"
+	"math"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
 	"pgexport/jobs/format"
 	"pgexport/sql/pgtest"
 )
-
-func save(t *testing.T, name string, content []byte) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), name)
-	must(t, os.WriteFile(path, content, 0o600))
-	return path
-}
-
-func run(t *testing.T, program string, args ...string) []byte {
-	t.Helper()
-	var stderr bytes.Buffer
-	cmd := exec.CommandContext(t.Context(), pgtest.Program(t, program), args...)
-	cmd.Stderr = &stderr
-	output, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("%s: %v\n%s", program, err, &stderr)
-	}
-	return output
-}
 
 // calcCell is a cell as LibreOffice understood it.
 type calcCell struct {
@@ -168,7 +150,7 @@ func TestInteropDuckDB(t *testing.T) {
 				value = `'\x' || hex(` + value + ")"
 			case "date", "timestamp", "timestamptz":
 				value = fmt.Sprintf(`regexp_replace(%s::timestamp::text, ' \(BC\)(.*)', '\1 BC')`, value)
-			case "text[]", "bigint[]":
+			case "text[]", "bigint[]", "numeric(9,3)[]":
 				value = fmt.Sprintf(`'{' || array_to_string([coalesce('"' || regexp_replace(e::text, '["\\]', '\\\0', 'g') || '"', 'NULL')
 					FOR e IN %s], ',') || '}'`, value)
 			}
@@ -179,8 +161,27 @@ func TestInteropDuckDB(t *testing.T) {
 			"VARCHAR", "BOOLEAN", "SMALLINT", "INTEGER", "BIGINT", "FLOAT", "DOUBLE",
 			"VARCHAR", "DECIMAL(9,3)", "DECIMAL(18,4)", "DECIMAL(38,9)", "DECIMAL(22,0)", "DECIMAL(19,2)",
 			"DATE", "TIME", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE", "VARCHAR",
-			"UUID", "VARCHAR", "BLOB", "JSON", "BIGINT[]", "VARCHAR[]",
+			"UUID", "VARCHAR", "BLOB", "JSON", "BIGINT[]", "VARCHAR[]", "DECIMAL(9,3)[]",
 		})
+	})
+
+	t.Run("every type", func(t *testing.T) {
+		file, _ := request{format: "parquet", query: everyTypeQuery()}.run(t, conn)
+		var values, want []string
+		for i, c := range typeCases {
+			value := fmt.Sprint("v", i)
+			if strings.HasPrefix(c.parquetType, "LIST") {
+				value = fmt.Sprintf(`'{' || array_to_string([coalesce('"' || e::text || '"', 'NULL') FOR e IN %s], ',') || '}'`, value)
+			} else if c.parquetType == "DECIMAL(5,5)" {
+				value += "::decimal(6,5)" // to print its leading zero
+			} else if c.parquetType == "BYTE_ARRAY" {
+				value = `'\x' || lower(hex(` + value + "))"
+			} else if c.parquetType == utcMicros {
+				value = fmt.Sprintf("make_timestamp(epoch_us(%s))::text || '+00'", value)
+			}
+			values, want = append(values, "("+value+")::text"), append(want, c.parquetValue)
+		}
+		equal(t, "values", duckDB(t, fmt.Sprintf("SELECT [%s] FROM '%s' WHERE n = 1", strings.Join(values, ", "), save(t, "v.parquet", file)))[0], want)
 	})
 
 	t.Run("filters find rows past the shortened bounds, and in no rows", func(t *testing.T) {
@@ -190,4 +191,89 @@ func TestInteropDuckDB(t *testing.T) {
 			equal(t, "count", got[0][0], fmt.Sprint(rows))
 		}
 	})
+}
+
+func TestInteropPyarrow(t *testing.T) {
+	t.Parallel()
+	pythonReader{name: "pyarrow", variable: "PGEXPORT_PYTHON"}.readsEveryType(t)
+}
+
+func TestInteropFastparquet(t *testing.T) {
+	t.Parallel()
+	// It reads decimals as floats, and cannot tell a NaN from a null.
+	pythonReader{name: "fastparquet", variable: "PGEXPORT_PYTHON", prepare: `UPDATE arbitrary SET
+		v5 = nullif(v5, 'NaN'), v6 = nullif(v6, 'NaN'),
+		v9 = v9 % 1e10, v10 = v10 % 1e5, v11 = v11 % 1e14, v12 = v12::numeric % 1e12`}.readsEveryType(t)
+}
+
+func TestInteropExcelJS(t *testing.T) {
+	t.Parallel()
+	_, conn := newDB(t)
+	const rows = 300
+	loadArbitrary(t, conn, rows)
+	for _, query := range []string{everyTypeQuery(), arbitraryQuery} {
+		file, _ := request{format: "xlsx", query: query}.run(t, conn)
+		var readers map[string][][]cell
+		must(t, json.Unmarshal(run(t, "node", "testdata/read_xlsx.js", save(t, "export.xlsx", file)), &readers))
+		equal(t, "readers", len(readers), 2)
+
+		// Other tests hold what excelize reads against the table.
+		for reader, got := range readers {
+			book := openWorkbook(t, file) // anew, since showing a cell rounds it
+			equal(t, reader+" rows", len(got)-1, countRows(t, "xlsx", file))
+			for y, row := range got {
+				for x, cell := range row {
+					if want := readCell(t, book, x+1, y+1); !sameCell(cell, want) {
+						t.Fatalf("%s, row %d, column %d: got %q, want %q", reader, y+1, x+1, cell, want)
+					}
+				}
+			}
+		}
+	}
+}
+
+func sameCell(got, want cell) bool {
+	x, _ := strconv.ParseFloat(got.Raw, 64)
+	y, _ := strconv.ParseFloat(want.Raw, 64)
+	switch got.Type {
+	case "date": // JavaScript has milliseconds
+		return want.Type == "number" && strings.ContainsAny(want.Shown[1:], "-:") && math.Abs(x-y) < 0.002/86400
+	case "blank": // or an empty string
+		return want.Raw == ""
+	case "number":
+		return want.Type == "number" && x == y
+	}
+	return got.Type == want.Type && got.Raw == want.Raw
+}
+
+func TestInteropPostGISLosesNothingInJSONL(t *testing.T) {
+	t.Parallel()
+	db, conn := newDB(t)
+	db.Exec(t, "CREATE SCHEMA gis")
+	db.Super(t).Exec(t, "CREATE EXTENSION postgis SCHEMA gis")
+	execute(t, conn, `CREATE DOMAIN shape AS gis.geometry; CREATE TYPE place AS (name text, at shape)`)
+	for wkt, isGeoJSON := range map[string]bool{
+		"POINT(1 2)":                                                   true,
+		"SRID=4326;POINT Z(1 2 3)":                                     true,
+		"MULTIPOLYGON(((0 0,1 0,1 1,0 0)))":                            true,
+		"GEOMETRYCOLLECTION(POINT(1 2),LINESTRING(0 0,1 1))":           true,
+		"POINT M(1 2 3)":                                               false,
+		"SRID=4326;LINESTRING ZM(1 2 3 4,5 6 7 8)":                     false,
+		"MULTISURFACE(((0 0,1 0,1 1,0 0)))":                            false,
+		"SRID=3857;CIRCULARSTRING(0 0,1 1,2 0)":                        false,
+		"TIN(((0 0 0,0 0 1,0 1 0,0 0 0)))":                             false,
+		"GEOMETRYCOLLECTION(POINT(1 2),CIRCULARSTRING(0 0,1 1,2 0))":   false,
+		"SRID=4326;GEOMETRYCOLLECTION(GEOMETRYCOLLECTION(POINT(1 2)))": false,
+	} {
+		query := fmt.Sprintf(`SELECT g, g::shape AS domain, ARRAY[g] AS list, ('a', g)::place AS place, NULL::shape AS nothing
+			FROM CAST('%s' AS gis.geometry) AS g`, wkt)
+		oracle := "SELECT to_json(r)::text FROM (%s) AS r"
+		if !isGeoJSON {
+			oracle = "SELECT to_json(r)::text FROM (SELECT g::text, domain::text, list::text[], place::text, nothing FROM (%s) AS r) AS r"
+		}
+		var want string
+		must(t, conn.QueryRow(t.Context(), fmt.Sprintf(oracle, query)).Scan(&want))
+		file, _ := request{format: "jsonl", query: query}.run(t, conn)
+		equal(t, wkt, string(file), want+"\n")
+	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/xuri/excelize/v2"
 
+	"pgexport/jobs/format"
 	"pgexport/jobs/format/table"
 )
 
@@ -67,5 +68,11 @@ func TestLargeWriteErrorsInMidFile(t *testing.T) {
 		if _, err := encode(t, conn, r.prepare(t, conn), r.query, fullDisk{}, false); !errors.Is(err, errFull) {
 			t.Errorf("%s: got %v, want %v", name, err, errFull)
 		}
+	}
+}
+
+func TestLargeSparkReadsEveryType(t *testing.T) {
+	for _, variable := range []string{"PGEXPORT_SPARK3_PYTHON", "PGEXPORT_SPARK4_PYTHON"} {
+		t.Run(variable, pythonReader{name: "spark", variable: variable, options: format.Options{PortableTypes: true}}.readsEveryType)
 	}
 }
