@@ -21,6 +21,7 @@ import (
 	"pgexport/jobs"
 	"pgexport/jobs/export"
 	"pgexport/jobs/store"
+	"pgexport/jobs/store/stores"
 	"pgexport/metrics"
 )
 
@@ -97,7 +98,7 @@ func Run(ctx context.Context, config Config) error {
 	if err := d.claims.CheckSchema(ctx); err != nil {
 		return err
 	}
-	if d.store, err = store.Open(ctx, config.Storage, config.FileMode); err != nil {
+	if d.store, err = stores.Open(ctx, config.Storage, config.FileMode); err != nil {
 		return err
 	}
 	d.worker = jobs.Worker{Name: workerName(), StoreID: d.store.ID(), Lease: config.Lease, OnlyJob: config.OnlyJob}

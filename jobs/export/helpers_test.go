@@ -19,6 +19,7 @@ import (
 
 	"pgexport/jobs/format"
 	"pgexport/jobs/store"
+	"pgexport/jobs/store/stores"
 	"pgexport/sql/pgtest"
 )
 
@@ -44,7 +45,7 @@ func rigOn(t *testing.T, db *pgtest.DB) *rig {
 	t.Helper()
 	r := &rig{T: t, db: db, dir: t.TempDir()}
 	var err error
-	r.store, err = store.Open(t.Context(), r.dir, 0o600)
+	r.store, err = stores.Open(t.Context(), r.dir, 0o600)
 	r.must(err)
 	r.readFrom(db, 4)
 	return r

@@ -1,18 +1,18 @@
-// Package store keeps exported files in a directory or an S3 bucket. A file is
-// either whole and durable or not there at all.
+// Package store says what a store of exported files must do: a file is either
+// whole and durable or not there at all. Package stores opens one.
 //
 // It is not a public interface.
 package store
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"net/url"
 	"regexp"
-	"strings"
 )
 
 // A Store holds files by key. A key is a relative path with forward slashes.
@@ -35,8 +35,6 @@ type Store interface {
 	// Remove deletes the file, finished or not, and every key below key+"/".
 	// It is no error if there is none.
 	Remove(ctx context.Context, key string) error
-	// Check writes, reads and removes a probe.
-	Check(ctx context.Context) error
 }
 
 // A Writer takes one file's bytes, from one goroutine at a time.
@@ -64,8 +62,8 @@ const (
 	MaxSegments = 10_000
 )
 
-// markerKey names the file that holds a store's ID.
-const markerKey = ".pgexport-store"
+// MarkerKey names the file that holds a store's ID.
+const MarkerKey = ".pgexport-store"
 
 // An Error is a failure of a store.
 type Error struct {
@@ -77,65 +75,36 @@ type Error struct {
 func (e *Error) Error() string { return e.Op + " " + e.Location + ": " + e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
 
-// wrap makes an *Error of err, unless it is nil or has one already.
-func wrap(op, location string, err error) error {
+// Wrap makes an *Error of err, unless it is nil or has one already.
+func Wrap(op, location string, err error) error {
 	if _, wrapped := errors.AsType[*Error](err); err == nil || wrapped {
 		return err
 	}
 	return &Error{Op: op, Location: location, Err: err}
 }
 
-var errFinished = errors.New("the file is already committed or aborted")
+var ErrFinished = errors.New("the file is already committed or aborted")
 
-// userInfo finds credentials in a URL, which no message may repeat.
 var userInfo = regexp.MustCompile(`://[^/]*:.*@`)
 
-// Open returns the store at location: a directory, which it creates if need
-// be, or s3://bucket/prefix. Files in a directory get fileMode.
-func Open(ctx context.Context, location string, fileMode fs.FileMode) (Store, error) {
-	location = strings.TrimSpace(location)
-	s, err := open(ctx, location, fileMode)
-	if err != nil {
-		return nil, &Error{Op: "open store", Location: userInfo.ReplaceAllString(location, "://...@"), Err: err}
-	}
-	return s, nil
-}
+// Redact takes the credentials out of a URL, since no message may repeat them.
+func Redact(location string) string { return userInfo.ReplaceAllString(location, "://...@") }
 
-func open(ctx context.Context, location string, fileMode fs.FileMode) (Store, error) {
-	scheme, rest, isURL := strings.Cut(location, ":")
-	switch {
-	case strings.HasPrefix(location, "~"):
-		return nil, errors.New("only a shell expands ~; write the directory in full")
-	case location != "" && (!isURL || strings.Contains(scheme, "/")):
-		return openDisk(ctx, location, fileMode)
-	case strings.EqualFold(scheme, "s3") && strings.HasPrefix(rest, "//"):
-		return openBucket(ctx, location)
-	case strings.EqualFold(scheme, "file") && strings.HasPrefix(rest, "///"):
-		dir, err := url.PathUnescape(rest[2:])
-		if err != nil {
-			return nil, err
-		}
-		return openDisk(ctx, dir, fileMode)
-	default:
-		return nil, errors.New("want a directory, such as ./exports, or s3://bucket/prefix")
-	}
-}
-
-func checkKey(key string) error {
-	if !fs.ValidPath(key) || key == "." || key == markerKey {
+func CheckKey(key string) error {
+	if !fs.ValidPath(key) || key == "." || key == MarkerKey {
 		return fmt.Errorf("%q is not a valid key", key)
 	}
 	return nil
 }
 
-// checkSegments holds every store to S3's limits, so that what works on one
+// CheckSegments holds every store to S3's limits, so that what works on one
 // works on all.
-func checkSegments(segments []Segment) error {
+func CheckSegments(segments []Segment) error {
 	if len(segments) > MaxSegments {
 		return fmt.Errorf("%d segments are more than %d", len(segments), MaxSegments)
 	}
 	for i, segment := range segments {
-		if err := checkKey(segment.Key); err != nil {
+		if err := CheckKey(segment.Key); err != nil {
 			return err
 		}
 		if segment.Size > MaxSegment {
@@ -148,9 +117,44 @@ func checkSegments(segments []Segment) error {
 	return nil
 }
 
-func (s Segment) checkSize(actual int64) error {
+func (s Segment) CheckSize(actual int64) error {
 	if actual != s.Size {
 		return fmt.Errorf("segment %s has %d bytes, not %d", s.Key, actual, s.Size)
 	}
 	return nil
+}
+
+// Check writes, reads and removes a probe.
+func Check(ctx context.Context, s Store) error {
+	key := ".pgexport-probe-" + rand.Text()
+	if err := writeString(ctx, s, key, key); err != nil {
+		return err
+	}
+	content, err := readString(ctx, s, key)
+	if err == nil && content != key {
+		err = Wrap("check", s.Location(key), errors.New("read back other bytes than were written"))
+	}
+	return cmp.Or(err, s.Remove(ctx, key))
+}
+
+func writeString(ctx context.Context, s Store, key, content string) error {
+	w, err := s.Create(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer w.Abort()
+	if _, err := io.WriteString(w, content); err != nil {
+		return err
+	}
+	return w.Commit()
+}
+
+func readString(ctx context.Context, s Store, key string) (string, error) {
+	r, err := s.Open(ctx, key)
+	if err != nil {
+		return "", err
+	}
+	defer r.Close()
+	content, err := io.ReadAll(r)
+	return string(content), err
 }

@@ -17,6 +17,7 @@ import (
 	"pgexport/daemon/internal/web"
 	"pgexport/jobs"
 	"pgexport/jobs/store"
+	"pgexport/jobs/store/stores"
 	"pgexport/sql"
 )
 
@@ -78,9 +79,9 @@ func Run(ctx context.Context, config daemon.Config, tenant string, found func(Fi
 func (c *checkup) checkStorage(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	files, err := store.Open(ctx, c.config.Storage, c.config.FileMode)
+	files, err := stores.Open(ctx, c.config.Storage, c.config.FileMode)
 	if err == nil {
-		c.storeID, err = files.ID(), files.Check(ctx)
+		c.storeID, err = files.ID(), store.Check(ctx, files)
 	}
 	if err != nil {
 		c.note("storage", fail, err.Error(), "Give --storage a directory that this user may write to, "+

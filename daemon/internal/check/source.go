@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"pgexport/jobs/export"
-	"pgexport/jobs/store"
+	"pgexport/jobs/store/disk"
 )
 
 // probeTime is how long a source gets to give one row.
@@ -94,12 +94,12 @@ func (c *checkup) checkReplica(server sourceServer) {
 
 // readRow exports a plan as a daemon would, to a store that is then removed.
 func readRow(ctx context.Context, source *export.Source, plan export.Plan) error {
-	dir, err := store.MkdirTemporary()
+	dir, err := disk.MkdirTemporary()
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	files, err := store.Open(ctx, dir, 0o600)
+	files, err := disk.Open(ctx, dir, 0o600)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,8 @@ import (
 	"pgexport/daemon/internal/terminal"
 	"pgexport/jobs"
 	"pgexport/jobs/store"
+	"pgexport/jobs/store/disk"
+	"pgexport/jobs/store/stores"
 )
 
 // standIn does one job in this process, if no daemon is up to do it.
@@ -33,7 +35,7 @@ type standIn struct {
 func newStandIn(ctx context.Context, s *session.Session, config daemon.Config, o order) (_ *standIn, err error) {
 	w := &standIn{session: s, config: config}
 	if config.Storage != "" {
-		if w.files, err = store.Open(ctx, config.Storage, config.FileMode); err != nil {
+		if w.files, err = stores.Open(ctx, config.Storage, config.FileMode); err != nil {
 			return nil, err
 		}
 	}
@@ -71,7 +73,7 @@ func (w *standIn) cover(ctx context.Context, id string) (err error) {
 
 	w.config.OnlyJob = &id
 	if w.files == nil {
-		if w.temporary, err = store.MkdirTemporary(); err != nil {
+		if w.temporary, err = disk.MkdirTemporary(); err != nil {
 			return fmt.Errorf("%w; set TMPDIR, or give --storage", err)
 		}
 		w.config.Storage = w.temporary
@@ -82,7 +84,7 @@ func (w *standIn) cover(ctx context.Context, id string) (err error) {
 
 // holdsOnlyCopy reports whether the job's file goes with this process.
 func (w *standIn) holdsOnlyCopy(job jobs.Job) bool {
-	return w.temporary != "" && store.IsTemporary(job.StoreID)
+	return w.temporary != "" && disk.IsTemporary(job.StoreID)
 }
 
 func (w *standIn) close(ctx context.Context) {

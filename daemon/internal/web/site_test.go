@@ -15,7 +15,7 @@ import (
 
 	"pgexport/daemon/internal/templates"
 	"pgexport/jobs"
-	"pgexport/jobs/store"
+	"pgexport/jobs/store/stores"
 	"pgexport/sql/pgtest"
 	"pgexport/sql/pgtest/jobtest"
 )
@@ -44,7 +44,7 @@ func newSite(t *testing.T, changes ...func(*Links)) *site {
 	s.links.DB, err = jobs.Connect(s.Daemon.Pool.Config(), 1)
 	must(t, err)
 	t.Cleanup(s.links.DB.Close)
-	s.links.Store, err = store.Open(t.Context(), s.dir, 0o600)
+	s.links.Store, err = stores.Open(t.Context(), s.dir, 0o600)
 	must(t, err)
 	s.StoreID = s.links.Store.ID()
 	s.links.Templates, err = templates.Load("")

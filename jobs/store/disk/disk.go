@@ -1,4 +1,5 @@
-package store
+// Package disk keeps files in a directory.
+package disk
 
 import (
 	"cmp"
@@ -14,18 +15,21 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"pgexport/jobs/store"
 )
 
-// disk keeps files in a directory. It reaches them through an os.Root, so no
-// key or symbolic link leads outside. A call that hangs in the kernel, as on a
-// dead network mount, does not end with its context.
+// disk reaches its files through an os.Root, so no key or symbolic link leads
+// outside. A call that hangs in the kernel, as on a dead network mount, does
+// not end with its context.
 type disk struct {
 	dir      string
 	id       string
 	fileMode fs.FileMode
 }
 
-func openDisk(ctx context.Context, dir string, fileMode fs.FileMode) (Store, error) {
+// Open returns the store in dir, which it creates if need be.
+func Open(ctx context.Context, dir string, fileMode fs.FileMode) (store.Store, error) {
 	if fileMode&^fs.ModePerm != 0 || fileMode&0o400 == 0 {
 		return nil, fmt.Errorf("file mode %#o must be permissions that let the owner read, such as 0640", uint32(fileMode))
 	}
@@ -55,18 +59,18 @@ func (d *disk) identify(ctx context.Context) (string, error) {
 	}
 	defer root.Close()
 
-	marker, err := root.OpenFile(markerKey, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	marker, err := root.OpenFile(store.MarkerKey, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err == nil {
 		_, err = marker.WriteString(rand.Text() + "\n")
 		if err = cmp.Or(err, marker.Sync(), marker.Close(), syncDirs(root, ".")); err != nil {
-			return "", errors.Join(err, root.Remove(markerKey))
+			return "", errors.Join(err, root.Remove(store.MarkerKey))
 		}
 	} else if !errors.Is(err, fs.ErrExist) {
 		return "", err
 	}
 
 	for range 100 {
-		content, err := root.ReadFile(markerKey)
+		content, err := root.ReadFile(store.MarkerKey)
 		if id := strings.TrimSpace(string(content)); err != nil || id != "" {
 			return id, err
 		}
@@ -76,7 +80,7 @@ func (d *disk) identify(ctx context.Context) (string, error) {
 		case <-time.After(20 * time.Millisecond):
 		}
 	}
-	return "", fmt.Errorf("%s is empty; remove it, and a new one is written", markerKey)
+	return "", fmt.Errorf("%s is empty; remove it, and a new one is written", store.MarkerKey)
 }
 
 func (d *disk) ID() string { return d.id }
@@ -87,7 +91,7 @@ func (d *disk) Location(key string) string {
 
 // enter opens the directory for one operation on key.
 func (d *disk) enter(ctx context.Context, key string) (*os.Root, error) {
-	if err := cmp.Or(checkKey(key), context.Cause(ctx)); err != nil {
+	if err := cmp.Or(store.CheckKey(key), context.Cause(ctx)); err != nil {
 		return nil, err
 	}
 	return os.OpenRoot(d.dir)
@@ -96,21 +100,21 @@ func (d *disk) enter(ctx context.Context, key string) (*os.Root, error) {
 func (d *disk) Open(ctx context.Context, key string) (io.ReadSeekCloser, error) {
 	root, err := d.enter(ctx, key)
 	if err != nil {
-		return nil, wrap("open", d.Location(key), err)
+		return nil, store.Wrap("open", d.Location(key), err)
 	}
 	defer root.Close()
 	file, err := root.Open(key)
 	if err != nil {
-		return nil, wrap("open", d.Location(key), err)
+		return nil, store.Wrap("open", d.Location(key), err)
 	}
-	return diskReader{file: file, location: d.Location(key)}, nil
+	return reader{file: file, location: d.Location(key)}, nil
 }
 
 func (d *disk) Presign(context.Context, string, string, string) (string, error) { return "", nil }
 
-func (d *disk) Join(ctx context.Context, key string, segments []Segment) error {
-	if err := checkSegments(segments); err != nil {
-		return wrap("join", d.Location(key), err)
+func (d *disk) Join(ctx context.Context, key string, segments []store.Segment) error {
+	if err := store.CheckSegments(segments); err != nil {
+		return store.Wrap("join", d.Location(key), err)
 	}
 	w, err := d.Create(ctx, key)
 	if err != nil {
@@ -119,26 +123,26 @@ func (d *disk) Join(ctx context.Context, key string, segments []Segment) error {
 	defer w.Abort()
 	for _, segment := range segments {
 		if err := d.copySegment(ctx, w, segment); err != nil {
-			return wrap("join", d.Location(key), err)
+			return store.Wrap("join", d.Location(key), err)
 		}
 	}
 	return w.Commit()
 }
 
-func (d *disk) copySegment(ctx context.Context, w io.Writer, segment Segment) error {
+func (d *disk) copySegment(ctx context.Context, w io.Writer, segment store.Segment) error {
 	r, err := d.Open(ctx, segment.Key)
 	if err != nil {
 		return err
 	}
 	defer r.Close()
 	size, err := io.Copy(w, r)
-	return cmp.Or(err, segment.checkSize(size))
+	return cmp.Or(err, segment.CheckSize(size))
 }
 
 func (d *disk) Remove(ctx context.Context, key string) error {
 	root, err := d.enter(ctx, key)
 	if err != nil {
-		return wrap("remove", d.Location(key), err)
+		return store.Wrap("remove", d.Location(key), err)
 	}
 	defer root.Close()
 	// The partial file goes first, so that a writer cannot rename it past us.
@@ -146,10 +150,8 @@ func (d *disk) Remove(ctx context.Context, key string) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	return wrap("remove", d.Location(key), err)
+	return store.Wrap("remove", d.Location(key), err)
 }
-
-func (d *disk) Check(ctx context.Context) error { return probe(ctx, d) }
 
 // syncDirs makes the entries of dir, and the way to it, survive a power cut.
 func syncDirs(root *os.Root, dir string) error {
@@ -163,22 +165,41 @@ func syncDirs(root *os.Root, dir string) error {
 	return syncDirs(root, path.Dir(dir))
 }
 
-type diskReader struct {
+type reader struct {
 	file     *os.File
 	location string
 }
 
-func (r diskReader) Read(p []byte) (int, error) {
+func (r reader) Read(p []byte) (int, error) {
 	n, err := r.file.Read(p)
 	if errors.Is(err, io.EOF) {
 		return n, io.EOF
 	}
-	return n, wrap("read", r.location, err)
+	return n, store.Wrap("read", r.location, err)
 }
 
-func (r diskReader) Seek(offset int64, whence int) (int64, error) {
+func (r reader) Seek(offset int64, whence int) (int64, error) {
 	offset, err := r.file.Seek(offset, whence)
-	return offset, wrap("seek", r.location, err)
+	return offset, store.Wrap("seek", r.location, err)
 }
 
-func (r diskReader) Close() error { return wrap("close", r.location, r.file.Close()) }
+func (r reader) Close() error { return store.Wrap("close", r.location, r.file.Close()) }
+
+// temporaryPrefix starts an ID that tells the job table that no janitor will
+// ever see the store's files.
+const temporaryPrefix = "temporary-"
+
+// IsTemporary reports whether the store with that ID came from MkdirTemporary.
+func IsTemporary(id string) bool { return strings.HasPrefix(id, temporaryPrefix) }
+
+// MkdirTemporary makes the directory of a store that its caller will remove.
+func MkdirTemporary() (string, error) {
+	dir, err := os.MkdirTemp("", "pgexport-store-")
+	if err != nil {
+		return "", err
+	}
+	if err := os.WriteFile(filepath.Join(dir, store.MarkerKey), []byte(temporaryPrefix+rand.Text()+"\n"), 0o600); err != nil {
+		return "", errors.Join(err, os.RemoveAll(dir))
+	}
+	return dir, nil
+}

@@ -1,4 +1,4 @@
-package store_test
+package disk_test
 
 import (
 	"io/fs"
@@ -9,11 +9,13 @@ import (
 	"testing"
 
 	"pgexport/jobs/store"
+	"pgexport/jobs/store/stores"
+	"pgexport/jobs/store/storetest"
 )
 
-func newDisk(t *testing.T) subject {
+func newDisk(t *testing.T) storetest.Subject {
 	dir := filepath.Join(t.TempDir(), "new", "exports")
-	return subject{Store: openStore(t, dir), location: dir, contents: func() (files []string) {
+	return storetest.Subject{Store: storetest.Open(t, dir), URL: dir, Contents: func() (files []string) {
 		must(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && !entry.IsDir() && path != ".pgexport-store" {
 				files = append(files, path)
@@ -24,14 +26,14 @@ func newDisk(t *testing.T) subject {
 	}}
 }
 
-func TestDiskConforms(t *testing.T) { conform(t, newDisk) }
+func TestDiskConforms(t *testing.T) { storetest.Conform(t, newDisk) }
 
 func TestFileModeOverridesTheUmask(t *testing.T) {
 	for _, mode := range []fs.FileMode{0o400, 0o600, 0o640, 0o666} {
 		dir := filepath.Join(t.TempDir(), "exports")
-		s, err := store.Open(t.Context(), dir, mode)
+		s, err := stores.Open(t.Context(), dir, mode)
 		must(t, err)
-		put(t, s, "a.csv", []byte("a"))
+		storetest.Put(t, s, "a.csv", []byte("a"))
 		file, err := os.Stat(filepath.Join(dir, "a.csv"))
 		must(t, err)
 		parent, err := os.Stat(dir)
@@ -40,27 +42,27 @@ func TestFileModeOverridesTheUmask(t *testing.T) {
 			t.Errorf("mode %v gave the file %v and its directory %v", mode, file.Mode(), parent.Mode())
 		}
 	}
-	_, err := store.Open(t.Context(), t.TempDir(), 0o1200) // 640, read as decimal
-	wantStoreError(t, err, "such as 0640")
+	_, err := stores.Open(t.Context(), t.TempDir(), 0o1200) // 640, read as decimal
+	storetest.WantError(t, err, "such as 0640")
 }
 
 func TestLinksDoNotLeadOutOfTheDirectory(t *testing.T) {
 	s, outside := newDisk(t), t.TempDir()
 	secret := filepath.Join(outside, "secret")
 	must(t, os.WriteFile(secret, []byte("kept"), 0o600))
-	must(t, os.Symlink(outside, filepath.Join(s.location, "dir")))
-	must(t, os.Symlink(secret, filepath.Join(s.location, "file")))
-	must(t, os.Symlink(secret, filepath.Join(s.location, "new.partial")))
+	must(t, os.Symlink(outside, filepath.Join(s.URL, "dir")))
+	must(t, os.Symlink(secret, filepath.Join(s.URL, "file")))
+	must(t, os.Symlink(secret, filepath.Join(s.URL, "new.partial")))
 
 	for _, key := range []string{"file", "dir/secret"} {
 		_, err := s.Open(t.Context(), key)
-		wantStoreError(t, err, "escapes")
+		storetest.WantError(t, err, "escapes")
 	}
 	for _, key := range []string{"new", "dir/new"} {
 		_, err := s.Create(t.Context(), key)
-		wantStoreError(t, err, key)
+		storetest.WantError(t, err, key)
 	}
-	wantStoreError(t, s.Remove(t.Context(), "dir/secret"), "escapes")
+	storetest.WantError(t, s.Remove(t.Context(), "dir/secret"), "escapes")
 	must(t, s.Remove(t.Context(), "dir"))
 
 	content, err := os.ReadFile(secret)
@@ -76,7 +78,7 @@ func TestDaemonsThatStartTogetherAgreeOnTheID(t *testing.T) {
 	var wg sync.WaitGroup
 	for i := range ids {
 		wg.Go(func() {
-			s, err := store.Open(t.Context(), dir, 0o600)
+			s, err := stores.Open(t.Context(), dir, 0o600)
 			if err != nil {
 				t.Error(err)
 				return
@@ -92,29 +94,15 @@ func TestDaemonsThatStartTogetherAgreeOnTheID(t *testing.T) {
 
 func TestAMissingDirectoryIsAFailure(t *testing.T) {
 	s := newDisk(t)
-	must(t, os.RemoveAll(s.location))
-	wantStoreError(t, s.Check(t.Context()), "no such file")
+	must(t, os.RemoveAll(s.URL))
+	storetest.WantError(t, store.Check(t.Context(), s), "no such file")
 	// The volume may come back with the file on it.
-	wantStoreError(t, s.Remove(t.Context(), "a.csv"), "no such file")
+	storetest.WantError(t, s.Remove(t.Context(), "a.csv"), "no such file")
 }
 
-func TestLocations(t *testing.T) {
-	dir := t.TempDir()
-	t.Chdir(dir)
-	want := "file://" + dir + "/my%20files/a.csv"
-	for _, location := range []string{"my files", " ./my files/ ", dir + "/my files", "file://" + dir + "/my%20files"} {
-		if got := openStore(t, location).Location("a.csv"); got != want {
-			t.Errorf("%q gave %s, want %s", location, got, want)
-		}
-	}
-	for location, advice := range map[string]string{
-		"":             "want a directory",
-		"gs://bucket":  "s3://bucket/prefix",
-		"s3:/bucket":   "s3://bucket/prefix",
-		"file://files": "want a directory",
-		"~/exports":    "in full",
-	} {
-		_, err := store.Open(t.Context(), location, 0o600)
-		wantStoreError(t, err, advice)
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }

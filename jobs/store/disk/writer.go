@@ -1,4 +1,4 @@
-package store
+package disk
 
 import (
 	"bufio"
@@ -6,17 +6,19 @@ import (
 	"context"
 	"os"
 	"path"
+
+	"pgexport/jobs/store"
 )
 
 const (
 	partialSuffix = ".partial"
-	diskBuffer    = 128 << 10
+	bufferSize    = 128 << 10
 	// writebackEvery keeps the disk busy during the export, which leaves the
 	// final fsync little to do.
 	writebackEvery = 8 << 20
 )
 
-type diskWriter struct {
+type writer struct {
 	ctx      context.Context
 	root     *os.Root
 	key      string
@@ -27,41 +29,41 @@ type diskWriter struct {
 	finished bool
 }
 
-func (d *disk) Create(ctx context.Context, key string) (Writer, error) {
+func (d *disk) Create(ctx context.Context, key string) (store.Writer, error) {
 	location := d.Location(key)
 	root, err := d.enter(ctx, key)
 	if err != nil {
-		return nil, wrap("create", location, err)
+		return nil, store.Wrap("create", location, err)
 	}
 	var file *os.File
 	if err = root.MkdirAll(path.Dir(key), d.dirMode()); err == nil {
 		file, err = root.OpenFile(key+partialSuffix, os.O_WRONLY|os.O_CREATE|os.O_EXCL, d.fileMode)
 	}
 	if err != nil {
-		return nil, wrap("create", location, cmp.Or(err, root.Close()))
+		return nil, store.Wrap("create", location, cmp.Or(err, root.Close()))
 	}
-	w := &diskWriter{ctx: ctx, root: root, key: key, location: location, file: file, buffer: bufio.NewWriterSize(file, diskBuffer)}
+	w := &writer{ctx: ctx, root: root, key: key, location: location, file: file, buffer: bufio.NewWriterSize(file, bufferSize)}
 	if err := file.Chmod(d.fileMode); err != nil { // whatever the umask
 		w.Abort()
-		return nil, wrap("create", location, err)
+		return nil, store.Wrap("create", location, err)
 	}
 	return w, nil
 }
 
-func (w *diskWriter) usable() error {
+func (w *writer) usable() error {
 	if w.finished {
-		return errFinished
+		return store.ErrFinished
 	}
 	return context.Cause(w.ctx)
 }
 
-func (w *diskWriter) Write(p []byte) (int, error) {
+func (w *writer) Write(p []byte) (int, error) {
 	if err := w.usable(); err != nil {
-		return 0, wrap("write", w.location, err)
+		return 0, store.Wrap("write", w.location, err)
 	}
 	n, err := w.buffer.Write(p)
 	if err != nil {
-		return n, wrap("write", w.location, err)
+		return n, store.Wrap("write", w.location, err)
 	}
 	if w.dirty += n; w.dirty >= writebackEvery {
 		startWriteback(w.file)
@@ -70,12 +72,12 @@ func (w *diskWriter) Write(p []byte) (int, error) {
 	return n, nil
 }
 
-func (w *diskWriter) Commit() error {
+func (w *writer) Commit() error {
 	defer w.Abort()
-	return wrap("commit", w.location, w.publish())
+	return store.Wrap("commit", w.location, w.publish())
 }
 
-func (w *diskWriter) publish() error {
+func (w *writer) publish() error {
 	if err := w.usable(); err != nil {
 		return err
 	}
@@ -92,7 +94,7 @@ func (w *diskWriter) publish() error {
 	return nil
 }
 
-func (w *diskWriter) Abort() {
+func (w *writer) Abort() {
 	if w.finished {
 		return
 	}

@@ -1,4 +1,4 @@
-package store
+package s3
 
 import (
 	"context"
@@ -17,11 +17,13 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go/logging"
+
+	"pgexport/jobs/store"
 )
 
-// s3Config is what an s3:// location says. The rest comes from the SDK's
+// settings are what an s3:// location says. The rest comes from the SDK's
 // variables and files.
-type s3Config struct {
+type settings struct {
 	name   string
 	prefix string // empty, or ends in a slash
 	// timeout is how long a connection may be silent. A slow one can take as
@@ -33,39 +35,39 @@ type s3Config struct {
 	pathStyle bool
 }
 
-func parseS3Location(location string) (s3Config, error) {
-	if userInfo.MatchString(location) {
-		return s3Config{}, errors.New("keys belong in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not in the URL")
+func parseLocation(location string) (settings, error) {
+	if store.Redact(location) != location {
+		return settings{}, errors.New("keys belong in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not in the URL")
 	}
 	u, err := url.Parse(location)
 	if err != nil {
-		return s3Config{}, errors.Unwrap(err)
+		return settings{}, errors.Unwrap(err)
 	}
 	if u.Port() != "" {
-		return s3Config{}, errors.New("want s3://bucket/prefix; the server's address belongs in AWS_ENDPOINT_URL")
+		return settings{}, errors.New("want s3://bucket/prefix; the server's address belongs in AWS_ENDPOINT_URL")
 	}
 	prefix := strings.Trim(u.Path, "/")
 	if u.Host == "" || u.User != nil || u.Fragment != "" || prefix == "." || prefix != "" && !fs.ValidPath(prefix) {
-		return s3Config{}, errors.New("want s3://bucket/prefix")
+		return settings{}, errors.New("want s3://bucket/prefix")
 	}
-	c := s3Config{name: u.Host, timeout: 30 * time.Second, presign: true, pathStyle: true}
+	c := settings{name: u.Host, timeout: 30 * time.Second, presign: true, pathStyle: true}
 	if prefix != "" {
 		c.prefix = prefix + "/"
 	}
 
 	options, err := url.ParseQuery(u.RawQuery)
 	if err != nil {
-		return s3Config{}, err
+		return settings{}, err
 	}
 	for name := range options {
 		if err := c.set(name, options.Get(name)); err != nil {
-			return s3Config{}, err
+			return settings{}, err
 		}
 	}
 	return c, nil
 }
 
-func (c *s3Config) set(name, value string) (err error) {
+func (c *settings) set(name, value string) (err error) {
 	switch name {
 	case "timeout":
 		if c.timeout, err = time.ParseDuration(value); err != nil || c.timeout <= 0 {
@@ -84,7 +86,7 @@ func (c *s3Config) set(name, value string) (err error) {
 	return nil
 }
 
-func (c s3Config) newClient(ctx context.Context) (*s3.Client, error) {
+func (c settings) newClient(ctx context.Context) (*s3.Client, error) {
 	httpClient := awshttp.NewBuildableClient().WithTransportOptions(c.detectStalls)
 	shared, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(httpClient), config.WithLogger(logging.Nop{}))
 	if err != nil {
@@ -111,7 +113,7 @@ func (c s3Config) newClient(ctx context.Context) (*s3.Client, error) {
 
 // detectStalls fails a request when no byte moves either way. The SDK's own
 // read timeout would also fail a long upload that is going well.
-func (c s3Config) detectStalls(transport *http.Transport) {
+func (c settings) detectStalls(transport *http.Transport) {
 	transport.ForceAttemptHTTP2 = false // one stream's bytes would hide another's silence
 	dialer := net.Dialer{Timeout: c.timeout}
 	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {

@@ -1,6 +1,6 @@
 //go:build interop
 
-package store_test
+package s3_test
 
 import (
 	"context"
@@ -15,12 +15,14 @@ import (
 
 	"pgexport/jobs/store"
 	"pgexport/jobs/store/s3test"
+	"pgexport/jobs/store/stores"
+	"pgexport/jobs/store/storetest"
 	"pgexport/sql/pgtest"
 )
 
-func newS3(t *testing.T, suffix string) (subject, *s3test.Prefix) {
+func newS3(t *testing.T, suffix string) (storetest.Subject, *s3test.Prefix) {
 	prefix := s3test.New(t)
-	return subject{Store: openStore(t, prefix.Location+suffix), location: prefix.Location, contents: func() []string {
+	return storetest.Subject{Store: storetest.Open(t, prefix.Location+suffix), URL: prefix.Location, Contents: func() []string {
 		files := prefix.Objects(t)
 		for _, key := range prefix.Uploads(t) {
 			files = append(files, key+" (open upload)")
@@ -31,7 +33,7 @@ func newS3(t *testing.T, suffix string) (subject, *s3test.Prefix) {
 
 func TestInteropS3Conforms(t *testing.T) {
 	t.Parallel()
-	conform(t, func(t *testing.T) subject {
+	storetest.Conform(t, func(t *testing.T) storetest.Subject {
 		s, _ := newS3(t, "")
 		return s
 	})
@@ -43,7 +45,7 @@ func upload(ctx context.Context, s store.Store, key string, content []byte) erro
 		return err
 	}
 	defer w.Abort()
-	if err := feed(w, content); err != nil {
+	if err := storetest.Feed(w, content); err != nil {
 		return err
 	}
 	return w.Commit()
@@ -58,8 +60,8 @@ func TestInteropS3Faults(t *testing.T) {
 		match s3test.Match
 		size  int
 	}{
-		"a part is cut":             {s3test.Cut, s3test.PartsFrom(2), severalParts},
-		"a part gets 503":           {s3test.Unavailable, s3test.PartsFrom(2), severalParts},
+		"a part is cut":             {s3test.Cut, s3test.PartsFrom(2), storetest.SeveralParts},
+		"a part gets 503":           {s3test.Unavailable, s3test.PartsFrom(2), storetest.SeveralParts},
 		"a part's reply is lost":    {s3test.LoseReply, s3test.PartsFrom(2), twoParts},
 		"the first reply is lost":   {s3test.LoseReply, s3test.Begin, twoParts},
 		"the last reply is lost":    {s3test.LoseReply, s3test.Complete, twoParts},
@@ -70,9 +72,9 @@ func TestInteropS3Faults(t *testing.T) {
 			t.Parallel()
 			s, prefix := newS3(t, "")
 			injection := prefix.Inject(c.fault, s3test.Once(c.match))
-			must(t, upload(t.Context(), s, "a.csv", noise[:c.size]))
-			wantFile(t, s, "a.csv", noise[:c.size])
-			s.wantContents(t, "a.csv")
+			must(t, upload(t.Context(), s, "a.csv", storetest.Noise[:c.size]))
+			storetest.WantFile(t, s, "a.csv", storetest.Noise[:c.size])
+			s.WantContents(t, "a.csv")
 			if injection.Hits() != 1 {
 				t.Errorf("%d requests met the fault", injection.Hits())
 			}
@@ -81,8 +83,8 @@ func TestInteropS3Faults(t *testing.T) {
 			t.Parallel()
 			s, prefix := newS3(t, "")
 			prefix.Inject(c.fault, c.match)
-			wantStoreError(t, upload(t.Context(), s, "a.csv", noise[:c.size]), "a.csv")
-			s.wantContents(t)
+			storetest.WantError(t, upload(t.Context(), s, "a.csv", storetest.Noise[:c.size]), "a.csv")
+			s.WantContents(t)
 		})
 	}
 }
@@ -92,14 +94,14 @@ func TestInteropS3Faults(t *testing.T) {
 func TestInteropS3StallTimesOutAndIsTriedAgain(t *testing.T) {
 	t.Parallel()
 	s, prefix := newS3(t, "")
-	impatient := openStore(t, prefix.Location+"?timeout=2s")
+	impatient := storetest.Open(t, prefix.Location+"?timeout=2s")
 	stall := prefix.Inject(s3test.Stall, s3test.PartsFrom(1))
-	wantStoreError(t, upload(t.Context(), impatient, "a.csv", noise), "timeout")
+	storetest.WantError(t, upload(t.Context(), impatient, "a.csv", storetest.Noise), "timeout")
 	if stall.Hits() <= 3 {
 		t.Errorf("%d requests stalled, so none of the three parts in flight was sent again", stall.Hits())
 	}
 	must(t, s.Remove(t.Context(), "a.csv"))
-	s.wantContents(t)
+	s.WantContents(t)
 }
 
 func TestInteropS3StallBlocksTheWriterUntilItsContextEnds(t *testing.T) {
@@ -107,12 +109,12 @@ func TestInteropS3StallBlocksTheWriterUntilItsContextEnds(t *testing.T) {
 	s, prefix := newS3(t, "?timeout=1h")
 	injection := prefix.Inject(s3test.Stall, func(r *http.Request) bool { return !s3test.Begin(r) })
 	ctx, cancel := context.WithCancelCause(t.Context())
-	w := begin(ctx, t, s, "a.csv", nil)
+	w := storetest.Begin(ctx, t, s, "a.csv", nil)
 	cause := errors.New("cancelled by the user")
 	var written atomic.Int64
 	failed := make(chan error)
 	go func() {
-		n, err := w.Write(noise)
+		n, err := w.Write(storetest.Noise)
 		written.Store(int64(n))
 		w.Abort() // stalls too, and must not hold us
 		failed <- err
@@ -125,28 +127,28 @@ func TestInteropS3StallBlocksTheWriterUntilItsContextEnds(t *testing.T) {
 	}
 	prefix.Heal()
 	must(t, s.Remove(t.Context(), "a.csv"))
-	s.wantContents(t)
+	s.WantContents(t)
 }
 
 func TestInteropS3FailedJoinLeavesOnlyItsSegments(t *testing.T) {
 	t.Parallel()
 	s, prefix := newS3(t, "")
-	segments := []store.Segment{put(t, s, "s/1", noise[:store.MinSegment]), put(t, s, "s/2", noise[:10])}
+	segments := []store.Segment{storetest.Put(t, s, "s/1", storetest.Noise[:store.MinSegment]), storetest.Put(t, s, "s/2", storetest.Noise[:10])}
 	prefix.Inject(s3test.Unavailable, s3test.PartsFrom(2))
-	wantStoreError(t, s.Join(t.Context(), "joined", segments), "503")
-	s.wantContents(t, "s/1", "s/2")
+	storetest.WantError(t, s.Join(t.Context(), "joined", segments), "503")
+	s.WantContents(t, "s/1", "s/2")
 }
 
 func TestInteropS3CutDownloadIsAnError(t *testing.T) {
 	t.Parallel()
 	s, prefix := newS3(t, "")
-	put(t, s, "a.csv", noise[:1<<20])
+	storetest.Put(t, s, "a.csv", storetest.Noise[:1<<20])
 	prefix.Inject(s3test.Cut, s3test.Any)
 	r, err := s.Open(t.Context(), "a.csv")
 	must(t, err)
 	defer r.Close()
 	_, err = io.ReadAll(r)
-	wantStoreError(t, err, "unexpected EOF")
+	storetest.WantError(t, err, "unexpected EOF")
 }
 
 func TestInteropS3SendsASmallFileInOnePlainRequest(t *testing.T) {
@@ -162,7 +164,7 @@ func TestInteropS3SendsASmallFileInOnePlainRequest(t *testing.T) {
 		}
 		return false
 	})
-	put(t, s, "a.csv", noise[:store.MinSegment])
+	storetest.Put(t, s, "a.csv", storetest.Noise[:store.MinSegment])
 	if requests.Load() != 1 {
 		t.Errorf("made %d requests", requests.Load())
 	}
@@ -171,7 +173,7 @@ func TestInteropS3SendsASmallFileInOnePlainRequest(t *testing.T) {
 func TestInteropS3Presign(t *testing.T) {
 	t.Parallel()
 	s, prefix := newS3(t, "/a b+ü")
-	must(t, s.Join(t.Context(), "a.csv", []store.Segment{put(t, s, "s/1", []byte("id\n1\n"))}))
+	must(t, s.Join(t.Context(), "a.csv", []store.Segment{storetest.Put(t, s, "s/1", []byte("id\n1\n"))}))
 	const disposition = `attachment; filename="a b.csv"; filename*=UTF-8''%E6%B3%A8%E6%96%87.csv`
 	link, err := s.Presign(t.Context(), "a.csv", disposition, "text/csv; charset=utf-8")
 	must(t, err)
@@ -191,7 +193,7 @@ func TestInteropS3Presign(t *testing.T) {
 		t.Errorf("the link lasts %s seconds", expires)
 	}
 
-	if link, err := openStore(t, prefix.Location+"?presign=false").Presign(t.Context(), "a.csv", "", ""); link != "" || err != nil {
+	if link, err := storetest.Open(t, prefix.Location+"?presign=false").Presign(t.Context(), "a.csv", "", ""); link != "" || err != nil {
 		t.Errorf("with presign=false: got %q, %v", link, err)
 	}
 }
@@ -199,24 +201,24 @@ func TestInteropS3Presign(t *testing.T) {
 func TestInteropS3IDOutlivesItsMarkerAndTheEndpointsName(t *testing.T) {
 	s, prefix := newS3(t, "")
 	prefix.Delete(t, ".pgexport-store")
-	if id := openStore(t, prefix.Location).ID(); id != s.ID() {
+	if id := storetest.Open(t, prefix.Location).ID(); id != s.ID() {
 		t.Errorf("without the marker, the id changed from %s to %s", s.ID(), id)
 	}
 	t.Setenv("AWS_ENDPOINT_URL_S3", prefix.DirectEndpoint())
 	t.Setenv("AWS_REGION", "")
-	if id := openStore(t, prefix.Location).ID(); id != s.ID() {
+	if id := storetest.Open(t, prefix.Location).ID(); id != s.ID() {
 		t.Errorf("by another endpoint, the id changed from %s to %s", s.ID(), id)
 	}
 }
 
 func TestInteropS3Misconfigured(t *testing.T) {
 	prefix := s3test.New(t)
-	_, err := store.Open(t.Context(), "s3://misspelt/x", 0o600)
-	wantStoreError(t, err, "NoSuchBucket")
+	_, err := stores.Open(t.Context(), "s3://misspelt/x", 0o600)
+	storetest.WantError(t, err, "NoSuchBucket")
 	if errors.Is(err, fs.ErrNotExist) {
 		t.Error("a missing bucket passes for a missing file")
 	}
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "wrong")
-	_, err = store.Open(t.Context(), prefix.Location, 0o600)
-	wantStoreError(t, err, "SignatureDoesNotMatch")
+	_, err = stores.Open(t.Context(), prefix.Location, 0o600)
+	storetest.WantError(t, err, "SignatureDoesNotMatch")
 }

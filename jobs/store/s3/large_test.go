@@ -1,6 +1,6 @@
 //go:build large
 
-package store_test
+package s3_test
 
 import (
 	"hash/crc32"
@@ -8,16 +8,17 @@ import (
 	"testing"
 
 	"pgexport/jobs/store/s3test"
+	"pgexport/jobs/store/storetest"
 )
 
 // Past 5 GB the parts grow, and the writer's buffers with them.
 func TestLargeS3FileCrossesIntoLargerParts(t *testing.T) {
 	const size = 5200 << 20
-	s := openStore(t, s3test.New(t).Location)
-	w := begin(t.Context(), t, s, "a.csv", nil)
+	s := storetest.Open(t, s3test.New(t).Location)
+	w := storetest.Begin(t.Context(), t, s, "a.csv", nil)
 	want, got := crc32.NewIEEE(), crc32.NewIEEE()
-	for written := 0; written < size; written += len(noise) {
-		must(t, feed(io.MultiWriter(w, want), noise))
+	for written := 0; written < size; written += len(storetest.Noise) {
+		must(t, storetest.Feed(io.MultiWriter(w, want), storetest.Noise))
 	}
 	must(t, w.Commit())
 

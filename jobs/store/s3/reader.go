@@ -1,4 +1,4 @@
-package store
+package s3
 
 import (
 	"context"
@@ -8,11 +8,13 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"pgexport/jobs/store"
 )
 
-// s3Reader streams an object, and asks again only for a read that is not where
+// reader streams an object, and asks again only for a read that is not where
 // the stream stands.
-type s3Reader struct {
+type reader struct {
 	*bucket
 	ctx    context.Context
 	key    string
@@ -24,21 +26,21 @@ type s3Reader struct {
 }
 
 func (b *bucket) Open(ctx context.Context, key string) (io.ReadSeekCloser, error) {
-	if err := checkKey(key); err != nil {
+	if err := store.CheckKey(key); err != nil {
 		return nil, b.fail(ctx, "open", key, err)
 	}
 	object, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: b.object(key)})
 	if err != nil {
 		return nil, b.fail(ctx, "open", key, asNotExist(err))
 	}
-	r := &s3Reader{bucket: b, ctx: ctx, key: key, size: aws.ToInt64(object.ContentLength), body: object.Body}
+	r := &reader{bucket: b, ctx: ctx, key: key, size: aws.ToInt64(object.ContentLength), body: object.Body}
 	if object.ContentLength == nil {
 		return nil, b.fail(ctx, "open", key, errors.Join(errors.New("the store gave no length"), r.Close()))
 	}
 	return r, nil
 }
 
-func (r *s3Reader) Read(p []byte) (int, error) {
+func (r *reader) Read(p []byte) (int, error) {
 	if r.offset >= r.size {
 		return 0, io.EOF
 	}
@@ -59,7 +61,7 @@ func (r *s3Reader) Read(p []byte) (int, error) {
 	return n, r.fail(r.ctx, "read", r.key, err)
 }
 
-func (r *s3Reader) reopen() error {
+func (r *reader) reopen() error {
 	rest, err := r.client.GetObject(r.ctx, &s3.GetObjectInput{
 		Bucket: &r.name, Key: r.object(r.key), Range: aws.String(fmt.Sprintf("bytes=%d-", r.offset)),
 	})
@@ -74,7 +76,7 @@ func (r *s3Reader) reopen() error {
 	return nil
 }
 
-func (r *s3Reader) Seek(offset int64, whence int) (int64, error) {
+func (r *reader) Seek(offset int64, whence int) (int64, error) {
 	switch whence {
 	case io.SeekCurrent:
 		offset += r.offset
@@ -88,4 +90,4 @@ func (r *s3Reader) Seek(offset int64, whence int) (int64, error) {
 	return offset, nil
 }
 
-func (r *s3Reader) Close() error { return r.fail(r.ctx, "close", r.key, r.body.Close()) }
+func (r *reader) Close() error { return r.fail(r.ctx, "close", r.key, r.body.Close()) }

@@ -1,4 +1,5 @@
-package store
+// Package s3 keeps files under a prefix in S3 or a compatible store.
+package s3
 
 import (
 	"bytes"
@@ -19,6 +20,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
 	"golang.org/x/sync/errgroup"
+
+	"pgexport/jobs/store"
 )
 
 const (
@@ -28,19 +31,19 @@ const (
 	fanOut = 8
 )
 
-// bucket keeps files under a prefix in S3 or a compatible store.
 type bucket struct {
-	s3Config
+	settings
 	client *s3.Client
 	id     string
 }
 
-func openBucket(ctx context.Context, location string) (Store, error) {
-	config, err := parseS3Location(location)
+// Open returns the store at s3://bucket/prefix.
+func Open(ctx context.Context, location string) (store.Store, error) {
+	config, err := parseLocation(location)
 	if err != nil {
 		return nil, err
 	}
-	b := &bucket{s3Config: config}
+	b := &bucket{settings: config}
 	if b.client, err = config.newClient(ctx); err != nil {
 		return nil, err
 	}
@@ -55,11 +58,11 @@ func openBucket(ctx context.Context, location string) (Store, error) {
 // start together write the same one, and so does the next after a lifecycle
 // rule has deleted it.
 func (b *bucket) identify(ctx context.Context) (string, error) {
-	marker, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: b.object(markerKey)})
+	marker, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: b.object(store.MarkerKey)})
 	if notFound(err) {
 		sum := sha256.Sum256([]byte(aws.ToString(b.client.Options().BaseEndpoint) + " " + b.Location("")))
 		id := fmt.Sprintf("%x", sum[:16])
-		return id, b.put(ctx, markerKey, []byte(id+"\n"))
+		return id, b.put(ctx, store.MarkerKey, []byte(id+"\n"))
 	}
 	if err != nil {
 		return "", err
@@ -81,7 +84,7 @@ func (b *bucket) fail(ctx context.Context, op, key string, err error) error {
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	return wrap(op, b.Location(key), err)
+	return store.Wrap(op, b.Location(key), err)
 }
 
 // notFound reports whether an object or an upload is missing, as against the
@@ -114,7 +117,7 @@ func (b *bucket) put(ctx context.Context, key string, content []byte) error {
 }
 
 func (b *bucket) Presign(ctx context.Context, key, contentDisposition, contentType string) (string, error) {
-	if err := checkKey(key); err != nil || !b.presign {
+	if err := store.CheckKey(key); err != nil || !b.presign {
 		return "", b.fail(ctx, "presign", key, err)
 	}
 	request, err := s3.NewPresignClient(b.client).PresignGetObject(ctx, &s3.GetObjectInput{
@@ -131,7 +134,7 @@ func (b *bucket) Presign(ctx context.Context, key, contentDisposition, contentTy
 }
 
 func (b *bucket) Remove(ctx context.Context, key string) error {
-	if err := checkKey(key); err != nil {
+	if err := store.CheckKey(key); err != nil {
 		return b.fail(ctx, "remove", key, err)
 	}
 	// Uploads go first, so that a writer cannot complete one past us. A store
@@ -189,8 +192,6 @@ func (b *bucket) delete(ctx context.Context, object *string) error {
 	_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: object})
 	return unlessNotFound(err)
 }
-
-func (b *bucket) Check(ctx context.Context) error { return probe(ctx, b) }
 
 // forEach makes a request for each item, a few at a time, until one fails.
 func forEach[T any](ctx context.Context, items []T, request func(context.Context, int, T) error) error {

@@ -1,4 +1,4 @@
-package store
+package s3
 
 import (
 	"io"
@@ -8,17 +8,19 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"pgexport/jobs/store"
 )
 
 func TestPartsReachATebibyteAndStaySmallForOrdinaryFiles(t *testing.T) {
 	var total int64
-	for sent := range MaxSegments {
+	for sent := range store.MaxSegments {
 		size := partSize(sent)
 		limit := 256 << 20
 		if total < 5e9 {
 			limit = 15 << 20
 		}
-		if held := size * buffersFor(size); size < MinSegment || held > limit {
+		if held := size * buffersFor(size); size < store.MinSegment || held > limit {
 			t.Fatalf("after %d bytes, parts have %d bytes and a writer holds %d", total, size, held)
 		}
 		total += int64(size)
@@ -29,13 +31,13 @@ func TestPartsReachATebibyteAndStaySmallForOrdinaryFiles(t *testing.T) {
 }
 
 func TestS3Locations(t *testing.T) {
-	for location, want := range map[string]s3Config{
+	for location, want := range map[string]settings{
 		"s3://b":      {"b", "", 30 * time.Second, true, true},
 		"S3://b/":     {"b", "", 30 * time.Second, true, true},
 		"s3://b/x/y/": {"b", "x/y/", 30 * time.Second, true, true},
 		"s3://b/my files?timeout=2m&presign=false&path_style=0": {"b", "my files/", 2 * time.Minute, false, false},
 	} {
-		if got, err := parseS3Location(location); got != want || err != nil {
+		if got, err := parseLocation(location); got != want || err != nil {
 			t.Errorf("%s: got %+v, %v", location, got, err)
 		}
 	}
@@ -49,16 +51,9 @@ func TestS3Locations(t *testing.T) {
 		"s3://b?presign=maybe":  "true or false",
 		"s3://b?region=eu":      "unknown option",
 	} {
-		if _, err := parseS3Location(location); err == nil || !strings.Contains(err.Error(), advice) {
+		if _, err := parseLocation(location); err == nil || !strings.Contains(err.Error(), advice) {
 			t.Errorf("%s: got %v, want advice with %q", location, err, advice)
 		}
-	}
-}
-
-func TestErrorsDoNotRepeatCredentials(t *testing.T) {
-	_, err := Open(t.Context(), "ftp://key:sec/ret@localhost/x", 0o600)
-	if err == nil || strings.Contains(err.Error(), "sec/ret") {
-		t.Errorf("got %v", err)
 	}
 }
 

@@ -1,7 +1,8 @@
-package store
+package s3
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -12,6 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"pgexport/jobs/store"
 )
 
 // discardGrace is how long a caller whose context has ended waits for the
@@ -55,7 +58,7 @@ func (u *upload) sendPart(ctx context.Context, number int32, content []byte) (ty
 	return types.CompletedPart{PartNumber: &number, ETag: sent.ETag}, nil
 }
 
-func (u *upload) copyPart(ctx context.Context, number int32, segment Segment) (types.CompletedPart, error) {
+func (u *upload) copyPart(ctx context.Context, number int32, segment store.Segment) (types.CompletedPart, error) {
 	// A plus sign here may be read as a space.
 	source := strings.ReplaceAll((&url.URL{Path: u.name + "/" + *u.object(segment.Key)}).EscapedPath(), "+", "%2B")
 	copied, err := u.client.UploadPartCopy(ctx, &s3.UploadPartCopyInput{
@@ -109,4 +112,50 @@ func (u *upload) discard(ctx context.Context) {
 	case <-done:
 	case <-time.After(discardGrace):
 	}
+}
+
+// Join copies within the store, so no byte passes through the daemon.
+func (b *bucket) Join(ctx context.Context, key string, segments []store.Segment) error {
+	if err := cmp.Or(store.CheckKey(key), store.CheckSegments(segments)); err != nil {
+		return b.fail(ctx, "join", key, err)
+	}
+	u := &upload{bucket: b, key: key}
+	err := u.join(ctx, segments)
+	if err != nil {
+		u.discard(ctx)
+	}
+	return b.fail(ctx, "join", key, err)
+}
+
+func (u *upload) join(ctx context.Context, segments []store.Segment) error {
+	if err := forEach(ctx, segments, u.checkSegment); err != nil {
+		return err
+	}
+	// Not every store copies an empty part, and only the last can be one.
+	if n := len(segments); n > 0 && segments[n-1].Size == 0 {
+		segments = segments[:n-1]
+	}
+	if len(segments) == 0 {
+		return u.sendWhole(ctx, nil)
+	}
+	if err := u.begin(ctx); err != nil {
+		return err
+	}
+	parts := make([]types.CompletedPart, len(segments))
+	err := forEach(ctx, segments, func(ctx context.Context, i int, segment store.Segment) (err error) {
+		parts[i], err = u.copyPart(ctx, int32(i+1), segment)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return u.complete(ctx, parts)
+}
+
+func (b *bucket) checkSegment(ctx context.Context, _ int, segment store.Segment) error {
+	head, err := b.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &b.name, Key: b.object(segment.Key)})
+	if err != nil {
+		return store.Wrap("open", b.Location(segment.Key), asNotExist(err))
+	}
+	return segment.CheckSize(aws.ToInt64(head.ContentLength))
 }

@@ -1,4 +1,4 @@
-package store
+package s3
 
 import (
 	"context"
@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"pgexport/jobs/store"
 )
 
 // smallFile is how far a file's first buffer grows by degrees. Past it, the
@@ -20,23 +22,23 @@ var errTooLarge = errors.New("a file on S3 may not be much over 1 TiB")
 func partSize(sent int) int {
 	const smallParts, partsPerDoubling, largest = 1000, 250, 128 << 20
 	if sent < smallParts {
-		return MinSegment
+		return store.MinSegment
 	}
 	doublings := 1 + (sent-smallParts)/partsPerDoubling
-	return min(MinSegment<<min(doublings, 5), largest)
+	return min(store.MinSegment<<min(doublings, 5), largest)
 }
 
 // buffersFor returns how many parts of that size a writer may hold.
 func buffersFor(size int) int {
-	if size == MinSegment {
+	if size == store.MinSegment {
 		return 3
 	}
 	return 2
 }
 
-// s3Writer fills one part while earlier ones are sent, and blocks when it has
+// writer fills one part while earlier ones are sent, and blocks when it has
 // no buffer left.
-type s3Writer struct {
+type writer struct {
 	upload
 	ctx context.Context
 	// sendCtx also ends when a part fails or the file is finished. Its cause is
@@ -55,18 +57,18 @@ type sentPart struct {
 	buffer []byte
 }
 
-func (b *bucket) Create(ctx context.Context, key string) (Writer, error) {
-	if err := checkKey(key); err != nil {
+func (b *bucket) Create(ctx context.Context, key string) (store.Writer, error) {
+	if err := store.CheckKey(key); err != nil {
 		return nil, b.fail(ctx, "create", key, err)
 	}
-	w := &s3Writer{upload: upload{bucket: b, key: key}, ctx: ctx}
+	w := &writer{upload: upload{bucket: b, key: key}, ctx: ctx}
 	w.sendCtx, w.stop = context.WithCancelCause(ctx)
 	return w, nil
 }
 
-func (w *s3Writer) partsStarted() int { return len(w.parts) + len(w.inFlight) }
+func (w *writer) partsStarted() int { return len(w.parts) + len(w.inFlight) }
 
-func (w *s3Writer) Write(p []byte) (written int, err error) {
+func (w *writer) Write(p []byte) (written int, err error) {
 	for w.sendCtx.Err() == nil && len(p) > 0 {
 		size := partSize(w.partsStarted())
 		// A full part waits for the next byte, so the last is never empty.
@@ -85,17 +87,17 @@ func (w *s3Writer) Write(p []byte) (written int, err error) {
 	return written, w.failure("write")
 }
 
-func (w *s3Writer) failure(op string) error {
+func (w *writer) failure(op string) error {
 	if w.sendCtx.Err() == nil {
 		return nil
 	}
-	return wrap(op, w.Location(w.key), context.Cause(w.sendCtx))
+	return store.Wrap(op, w.Location(w.key), context.Cause(w.sendCtx))
 }
 
 // startPart sends the buffer in the background.
-func (w *s3Writer) startPart() {
+func (w *writer) startPart() {
 	number := w.partsStarted() + 1
-	if number > MaxSegments {
+	if number > store.MaxSegments {
 		w.stop(errTooLarge)
 		return
 	}
@@ -118,7 +120,7 @@ func (w *s3Writer) startPart() {
 
 // awaitParts waits until at most limit parts are in flight, and takes over the
 // buffer of the last that it waited for.
-func (w *s3Writer) awaitParts(limit int) {
+func (w *writer) awaitParts(limit int) {
 	for len(w.inFlight) > limit {
 		sent := <-w.inFlight[0]
 		w.inFlight = slices.Delete(w.inFlight, 0, 1)
@@ -126,7 +128,7 @@ func (w *s3Writer) awaitParts(limit int) {
 	}
 }
 
-func (w *s3Writer) Commit() error {
+func (w *writer) Commit() error {
 	defer w.Abort()
 	if err := w.publish(); err != nil {
 		w.stop(err)
@@ -136,7 +138,7 @@ func (w *s3Writer) Commit() error {
 	return nil
 }
 
-func (w *s3Writer) publish() error {
+func (w *writer) publish() error {
 	if err := w.sendCtx.Err(); err != nil {
 		return err
 	}
@@ -151,8 +153,8 @@ func (w *s3Writer) publish() error {
 	return w.complete(w.sendCtx, w.parts)
 }
 
-func (w *s3Writer) Abort() {
-	w.stop(errFinished)
+func (w *writer) Abort() {
+	w.stop(store.ErrFinished)
 	w.awaitParts(0)
 	w.buffer = nil
 	if !w.finished {

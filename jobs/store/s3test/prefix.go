@@ -48,7 +48,7 @@ var lastPrefix atomic.Int64
 // A Prefix is one test's part of the bucket. Its methods look at the server
 // directly, past the proxy and its faults.
 type Prefix struct {
-	// Location is s3://bucket/prefix, for store.Open or --storage.
+	// Location is s3://bucket/prefix, for stores.Open or --storage.
 	Location string
 	// Env leads a child process through the proxy. This process has it too.
 	Env []string

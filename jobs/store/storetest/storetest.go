@@ -1,4 +1,5 @@
-package store_test
+// Package storetest is the conformance suite that every store must pass.
+package storetest
 
 import (
 	"bytes"
@@ -12,37 +13,38 @@ import (
 	"testing"
 
 	"pgexport/jobs/store"
+	"pgexport/jobs/store/stores"
 	"pgexport/sql/pgtest"
 )
 
-// A subject is an empty store, and a view of it from outside.
-type subject struct {
+// A Subject is an empty store, and a view of it from outside.
+type Subject struct {
 	store.Store
-	location string
-	// contents lists the files, finished or not, without the marker.
-	contents func() []string
+	URL string
+	// Contents lists the files, finished or not, without the marker.
+	Contents func() []string
 }
 
-func (s subject) wantContents(t *testing.T, want ...string) {
+func (s Subject) WantContents(t *testing.T, want ...string) {
 	t.Helper()
-	if got := s.contents(); !slices.Equal(got, want) {
+	if got := s.Contents(); !slices.Equal(got, want) {
 		t.Errorf("the store holds %q, want %q", got, want)
 	}
 }
 
-// severalParts is more than S3 gets in one request, and no multiple of a part.
-const severalParts = 21<<20 + 12345
+// SeveralParts is more than S3 gets in one request, and no multiple of a part.
+const SeveralParts = 21<<20 + 12345
 
-var noise = func() []byte {
-	b := make([]byte, severalParts)
+var Noise = func() []byte {
+	b := make([]byte, SeveralParts)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(b)
 	return b
 }()
 
 // awaitEmpty allows for a cleanup that goes on in the background.
-func (s subject) awaitEmpty(t *testing.T) {
+func (s Subject) awaitEmpty(t *testing.T) {
 	t.Helper()
-	pgtest.Eventually(t, "the store is empty", func() bool { return len(s.contents()) == 0 })
+	pgtest.Eventually(t, "the store is empty", func() bool { return len(s.Contents()) == 0 })
 }
 
 func must(t *testing.T, err error) {
@@ -52,42 +54,42 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func wantStoreError(t *testing.T, err error, containing string) {
+func WantError(t *testing.T, err error, containing string) {
 	t.Helper()
 	if _, ok := errors.AsType[*store.Error](err); !ok || !strings.Contains(err.Error(), containing) {
 		t.Errorf("got the error %v, want a *store.Error with %q", err, containing)
 	}
 }
 
-func openStore(t *testing.T, location string) store.Store {
+func Open(t *testing.T, location string) store.Store {
 	t.Helper()
-	s, err := store.Open(t.Context(), location, 0o600)
+	s, err := stores.Open(t.Context(), location, 0o600)
 	must(t, err)
 	return s
 }
 
-// feed writes in odd pieces from a reused buffer, as an export does.
-func feed(w io.Writer, content []byte) error {
+// Feed writes in odd pieces from a reused buffer, as an export does.
+func Feed(w io.Writer, content []byte) error {
 	_, err := io.CopyBuffer(w, struct{ io.Reader }{bytes.NewReader(content)}, make([]byte, 70001))
 	return err
 }
 
-func begin(ctx context.Context, t *testing.T, s store.Store, key string, content []byte) store.Writer {
+func Begin(ctx context.Context, t *testing.T, s store.Store, key string, content []byte) store.Writer {
 	t.Helper()
 	w, err := s.Create(ctx, key)
 	must(t, err)
 	t.Cleanup(w.Abort)
-	must(t, feed(w, content))
+	must(t, Feed(w, content))
 	return w
 }
 
-func put(t *testing.T, s store.Store, key string, content []byte) store.Segment {
+func Put(t *testing.T, s store.Store, key string, content []byte) store.Segment {
 	t.Helper()
-	must(t, begin(t.Context(), t, s, key, content).Commit())
+	must(t, Begin(t.Context(), t, s, key, content).Commit())
 	return store.Segment{Key: key, Size: int64(len(content))}
 }
 
-func wantFile(t *testing.T, s store.Store, key string, want []byte) {
+func WantFile(t *testing.T, s store.Store, key string, want []byte) {
 	t.Helper()
 	r, err := s.Open(t.Context(), key)
 	must(t, err)
@@ -102,15 +104,15 @@ func wantFile(t *testing.T, s store.Store, key string, want []byte) {
 func wantNoFile(t *testing.T, s store.Store, key string) {
 	t.Helper()
 	_, err := s.Open(t.Context(), key)
-	wantStoreError(t, err, key)
+	WantError(t, err, key)
 	if !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("opening %s: got %v, want fs.ErrNotExist", key, err)
 	}
 }
 
-// conform runs what every store must do.
-func conform(t *testing.T, newSubject func(*testing.T) subject) {
-	for name, test := range map[string]func(*testing.T, subject){
+// Conform runs what every store must do.
+func Conform(t *testing.T, newSubject func(*testing.T) Subject) {
+	for name, test := range map[string]func(*testing.T, Subject){
 		"a file appears whole, on commit":     testCommit,
 		"an aborted file leaves nothing":      testAbort,
 		"nothing is published after cancel":   testCancel,
@@ -134,39 +136,39 @@ func conform(t *testing.T, newSubject func(*testing.T) subject) {
 	})
 }
 
-func testCommit(t *testing.T, s subject) {
-	for _, size := range []int{0, 1, 5 << 20, 5<<20 + 1, 10 << 20, severalParts} {
-		w := begin(t.Context(), t, s, "a.csv", noise[:size])
+func testCommit(t *testing.T, s Subject) {
+	for _, size := range []int{0, 1, 5 << 20, 5<<20 + 1, 10 << 20, SeveralParts} {
+		w := Begin(t.Context(), t, s, "a.csv", Noise[:size])
 		wantNoFile(t, s, "a.csv")
 		must(t, w.Commit())
 		w.Abort()
 		_, err := w.Write([]byte("late"))
-		wantStoreError(t, err, "already")
-		wantStoreError(t, w.Commit(), "already")
-		wantFile(t, s, "a.csv", noise[:size])
-		s.wantContents(t, "a.csv")
+		WantError(t, err, "already")
+		WantError(t, w.Commit(), "already")
+		WantFile(t, s, "a.csv", Noise[:size])
+		s.WantContents(t, "a.csv")
 		must(t, s.Remove(t.Context(), "a.csv"))
 	}
 }
 
-func testAbort(t *testing.T, s subject) {
-	for _, size := range []int{10, severalParts} {
-		w := begin(t.Context(), t, s, "a.csv", noise[:size])
+func testAbort(t *testing.T, s Subject) {
+	for _, size := range []int{10, SeveralParts} {
+		w := Begin(t.Context(), t, s, "a.csv", Noise[:size])
 		w.Abort()
-		wantStoreError(t, w.Commit(), "already")
-		s.wantContents(t)
+		WantError(t, w.Commit(), "already")
+		s.WantContents(t)
 	}
 }
 
-func testCancel(t *testing.T, s subject) {
+func testCancel(t *testing.T, s Subject) {
 	cause := errors.New("lease lost")
-	for _, size := range []int{10, severalParts} {
+	for _, size := range []int{10, SeveralParts} {
 		ctx, cancel := context.WithCancelCause(t.Context())
-		w := begin(ctx, t, s, "a.csv", noise[:size])
+		w := Begin(ctx, t, s, "a.csv", Noise[:size])
 		cancel(cause)
 		_, writeErr := w.Write([]byte("more"))
 		for _, err := range []error{writeErr, w.Commit()} {
-			wantStoreError(t, err, "a.csv")
+			WantError(t, err, "a.csv")
 			if !errors.Is(err, cause) {
 				t.Errorf("got %v, want the context's cause", err)
 			}
@@ -175,8 +177,8 @@ func testCancel(t *testing.T, s subject) {
 	}
 }
 
-func testSeek(t *testing.T, s subject) {
-	put(t, s, "digits", []byte("0123456789"))
+func testSeek(t *testing.T, s Subject) {
+	Put(t, s, "digits", []byte("0123456789"))
 	r, err := s.Open(t.Context(), "digits")
 	must(t, err)
 	defer r.Close()
@@ -202,71 +204,71 @@ func testSeek(t *testing.T, s subject) {
 		}
 	}
 	_, err = r.Seek(-1, io.SeekStart)
-	wantStoreError(t, err, "seek")
+	WantError(t, err, "seek")
 }
 
-func testJoin(t *testing.T, s subject) {
+func testJoin(t *testing.T, s Subject) {
 	const first, second, end = store.MinSegment, 2*store.MinSegment + 7, 2*store.MinSegment + 100
-	a, b := put(t, s, "s/1", noise[:first]), put(t, s, "s/2", noise[first:second])
-	tail, empty := put(t, s, "s/3", noise[second:end]), put(t, s, "s/4", nil)
+	a, b := Put(t, s, "s/1", Noise[:first]), Put(t, s, "s/2", Noise[first:second])
+	tail, empty := Put(t, s, "s/3", Noise[second:end]), Put(t, s, "s/4", nil)
 	for _, c := range []struct {
 		segments []store.Segment
 		want     []byte
 	}{
-		{[]store.Segment{a, b, tail}, noise[:end]},
-		{[]store.Segment{a, b, empty}, noise[:second]},
-		{[]store.Segment{tail}, noise[second:end]},
+		{[]store.Segment{a, b, tail}, Noise[:end]},
+		{[]store.Segment{a, b, empty}, Noise[:second]},
+		{[]store.Segment{tail}, Noise[second:end]},
 		{[]store.Segment{empty}, nil},
 		{nil, nil},
 	} {
 		must(t, s.Join(t.Context(), "joined", c.segments))
-		wantFile(t, s, "joined", c.want)
-		s.wantContents(t, "joined", "s/1", "s/2", "s/3", "s/4")
+		WantFile(t, s, "joined", c.want)
+		s.WantContents(t, "joined", "s/1", "s/2", "s/3", "s/4")
 		must(t, s.Remove(t.Context(), "joined"))
 	}
 }
 
-func testBadJoin(t *testing.T, s subject) {
-	big, small := put(t, s, "s/1", noise[:store.MinSegment]), put(t, s, "s/2", noise[:10])
+func testBadJoin(t *testing.T, s Subject) {
+	big, small := Put(t, s, "s/1", Noise[:store.MinSegment]), Put(t, s, "s/2", Noise[:10])
 	join := func(segments ...store.Segment) error { return s.Join(t.Context(), "joined", segments) }
 
 	if err := join(big, store.Segment{Key: "s/gone", Size: 10}); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("with a missing segment: got %v, want fs.ErrNotExist", err)
 	}
-	wantStoreError(t, join(big, store.Segment{Key: small.Key, Size: 9}), "has 10 bytes, not 9")
-	wantStoreError(t, join(big, store.Segment{Key: small.Key, Size: 11}), "has 10 bytes, not 11")
-	wantStoreError(t, join(small, big), "fewer than")
-	wantStoreError(t, join(store.Segment{Key: big.Key, Size: store.MaxSegment + 1}), "more than")
-	wantStoreError(t, join(slices.Repeat([]store.Segment{big}, store.MaxSegments+1)...), "more than")
-	s.wantContents(t, "s/1", "s/2")
+	WantError(t, join(big, store.Segment{Key: small.Key, Size: 9}), "has 10 bytes, not 9")
+	WantError(t, join(big, store.Segment{Key: small.Key, Size: 11}), "has 10 bytes, not 11")
+	WantError(t, join(small, big), "fewer than")
+	WantError(t, join(store.Segment{Key: big.Key, Size: store.MaxSegment + 1}), "more than")
+	WantError(t, join(slices.Repeat([]store.Segment{big}, store.MaxSegments+1)...), "more than")
+	s.WantContents(t, "s/1", "s/2")
 }
 
-func testRemove(t *testing.T, s subject) {
+func testRemove(t *testing.T, s Subject) {
 	for _, key := range []string{"a.csv", "a.csv.gz", "a.segments/1", "a.segments/2", "a.segments2/1"} {
-		put(t, s, key, []byte(key))
+		Put(t, s, key, []byte(key))
 	}
 	for _, key := range []string{"a.csv", "a.csv", "a.segments", "never", "never/1"} {
 		must(t, s.Remove(t.Context(), key))
 	}
 	wantNoFile(t, s, "a.csv")
-	s.wantContents(t, "a.csv.gz", "a.segments2/1")
+	s.WantContents(t, "a.csv.gz", "a.segments2/1")
 }
 
-func testRemoveUnfinished(t *testing.T, s subject) {
-	file := begin(t.Context(), t, s, "a.csv", noise)
-	segment := begin(t.Context(), t, s, "a.segments/1", noise)
-	neighbour := begin(t.Context(), t, s, "a.csv.gz", noise)
+func testRemoveUnfinished(t *testing.T, s Subject) {
+	file := Begin(t.Context(), t, s, "a.csv", Noise)
+	segment := Begin(t.Context(), t, s, "a.segments/1", Noise)
+	neighbour := Begin(t.Context(), t, s, "a.csv.gz", Noise)
 	must(t, s.Remove(t.Context(), "a.csv"))
 	must(t, s.Remove(t.Context(), "a.segments"))
 
-	wantStoreError(t, file.Commit(), "a.csv")
-	wantStoreError(t, segment.Commit(), "a.segments/1")
+	WantError(t, file.Commit(), "a.csv")
+	WantError(t, segment.Commit(), "a.segments/1")
 	must(t, neighbour.Commit())
-	s.wantContents(t, "a.csv.gz")
+	s.WantContents(t, "a.csv.gz")
 }
 
-func testBadKeys(t *testing.T, s subject) {
-	put(t, s, "a/b", nil)
+func testBadKeys(t *testing.T, s Subject) {
+	Put(t, s, "a/b", nil)
 	for _, key := range []string{"", ".", "..", "../x", "a/../a", "/a", "a/", ".pgexport-store"} {
 		_, createErr := s.Create(t.Context(), key)
 		_, openErr := s.Open(t.Context(), key)
@@ -274,16 +276,16 @@ func testBadKeys(t *testing.T, s subject) {
 			createErr, openErr, s.Remove(t.Context(), key),
 			s.Join(t.Context(), key, nil), s.Join(t.Context(), "c", []store.Segment{{Key: key}}),
 		} {
-			wantStoreError(t, err, "not a valid key")
+			WantError(t, err, "not a valid key")
 		}
 	}
-	s.wantContents(t, "a/b")
+	s.WantContents(t, "a/b")
 }
 
-func testCheckAndID(t *testing.T, s subject) {
-	must(t, s.Check(t.Context()))
-	s.wantContents(t)
-	if again := openStore(t, s.location+"/").ID(); again != s.ID() || again == "" {
+func testCheckAndID(t *testing.T, s Subject) {
+	must(t, store.Check(t.Context(), s))
+	s.WantContents(t)
+	if again := Open(t, s.URL+"/").ID(); again != s.ID() || again == "" {
 		t.Errorf("the id was %q, and is now %q", s.ID(), again)
 	}
 }
