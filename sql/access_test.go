@@ -18,6 +18,7 @@ var abilities = map[string]string{
 	"INSERT INTO pgexport.export_jobs (report) VALUES ('classes')":                                              "app adhoc",
 	`SELECT pgexport.enqueue('{"report": "classes"}')`:                                                          "app adhoc",
 	"SELECT pgexport.cancel(gen_random_uuid()), pgexport.retry(gen_random_uuid()), pgexport.erase('1')":         "app adhoc",
+	"SELECT pgexport.describe_report('classes')":                                                                "app adhoc",
 	"INSERT INTO pgexport.export_jobs (query) VALUES ('SELECT 1')":                                              "adhoc",
 	"SELECT pgexport.reap()":                                    "app adhoc daemon",
 	"SELECT pgexport.claim_job('w', 's', '1 hour')":             "daemon",

@@ -41,6 +41,12 @@ func TestFilterOperators(t *testing.T) {
 		{`{"status": {"is_null": true}}`, "4"},
 		{`{"status": {"is_null": "false"}}`, "1 2 3"},
 
+		// An open end is no condition, so it keeps null rows too.
+		{`{"total": {"gte": null, "lt": ""}}`, "1 2 3 4"},
+		{`{"total": {"gte": "", "lt": 200}}`, "1 3"},
+		{`{"note": {"lte": null}}`, "1 2 3 4"},
+		{`{"note": {"lte": ""}}`, ""},
+
 		// Negations keep null rows, unless null is what they exclude.
 		{`{"status": {"ne": "paid"}}`, "3 4"},
 		{`{"status": {"ne": null}}`, "1 2 3"},
@@ -58,6 +64,9 @@ func TestFilterOperators(t *testing.T) {
 		{`{"note": {"starts_with": "o'b"}}`, "4"},
 		{`{"note": {"starts_with": "ller"}}`, ""},
 		{`{"note": {"starts_with": 100}}`, "3"},
+		{`{"note": {"ends_with": "LLER"}}`, "1"},
+		{`{"note": {"ends_with": "_b\\c"}}`, "3"},
+		{`{"note": {"ends_with": "%"}}`, ""},
 		{`{"note": "x\\' OR true --"}`, ""},
 
 		// None of these reaches the other tenant's row.
@@ -85,7 +94,11 @@ func TestFiltersThatAreRefused(t *testing.T) {
 		{`{"id": {}}`, "has no operator"},
 		{`{"id": {"gt": 1, "GT": 2}}`, "gt is given twice"},
 		{`{"$or": [], "$OR": []}`, "$or is given twice"},
-		{`{"id": {"gt": null}}`, "give gt a value, or leave it out"},
+		{`{"note": {"contains": null}}`, "give contains a value, or leave it out"},
+		{`{"id": {"eq": ""}}`, "give a number"},
+		{`{"id": {"searches": [{"contains": "1"}]}}`, "unknown operator"},
+		{`{"note": {"matches": "a"}}`, "has the type text, which takes eq"},
+		{`{"note": {"contains_any": ["a"]}}`, "has the type text, which takes eq"},
 		{`{"id": {"in": 1}}`, "a list"},
 		{`{"id": {"eq": [1]}}`, "give a number"},
 		{`{"id": [[1]]}`, "give a number"},

@@ -107,6 +107,12 @@ func TestFiltersOnOtherTypes(t *testing.T) {
 		{`{"doc": {"eq": {"a": [1]}}}`, "1"},
 		{`{"doc": 5}`, "2"},
 		{`{"docb": ["x", [1]]}`, "1 2"},
+		{`{"doc": {"contains": {"a": []}}}`, "1"},
+		{`{"docb": {"contains": 1}}`, "2"},
+		{`{"nums": {"contains_any": [1, 7]}}`, "1"},
+		{`{"nums": {"contains_any": 2}}`, "1 2"},
+		{`{"nums": {"contains_any": []}}`, ""},
+		{`{"moods": {"contains_any": ["OK", "happy"]}}`, "2"},
 		{`{"net": "10.0.0.0/8"}`, "1"},
 		{`{"net": "10.0.0.1/8"}`, ""},
 		{`{"span": ["PT1H30M"]}`, "2"},
@@ -130,7 +136,7 @@ func TestFiltersOnOtherTypes(t *testing.T) {
 		{`{"ok": 2}`, "true or false"},
 		{`{"uid": "a0eebc99"}`, "a UUID"},
 		{`{"doc": {"gt": 1}}`, "takes eq, ne, in"},
-		{`{"doc": {"contains": "a"}}`, "takes eq, ne, in"},
+		{`{"doc": {"starts_with": "a"}}`, "takes eq, ne, in"},
 		{`{"net": "10.0.0.300"}`, "a valid inet"},
 		{`{"span": 5}`, "a duration"},
 		{`{"span": "0.1 years"}`, "a duration"},
@@ -197,4 +203,36 @@ func TestRequestsAreCheckedWithNoPrivilegeOnTheSource(t *testing.T) {
 		{`{"path": "a..b"}`, "a valid private.ltree"},
 		{`{"mood": "glad"}`, "one of: sad"},
 	})
+}
+
+func TestMatchesSearchesByTheReportsConfiguration(t *testing.T) {
+	t.Parallel()
+	r := newRequester(t, `
+		CREATE TEXT SEARCH CONFIGURATION mine (COPY = english);
+		CREATE TABLE things (id int, words tsvector);
+		CREATE INDEX ON things USING gin (words);
+		INSERT INTO things VALUES (1, to_tsvector('english', 'fat cats ran')), (2, to_tsvector('english', 'a fat rat')), (3, NULL)`+thingsReport)
+	r.wantRows(t, thingsFiltered, [][2]string{{`{"words": {"matches": "cats"}}`, ""}, {`{"words": {"matches": "CAT"}}`, "1"}})
+
+	for _, config := range []string{"English", "pg_catalog.english", "mine"} {
+		r.Exec(t, "UPDATE pgexport.export_reports SET text_search_config = $1", config)
+		r.wantRows(t, thingsFiltered, [][2]string{
+			{`{"words": {"matches": "fat -cats"}}`, "2"},
+			{`{"words": {"matches": "\"fat cats\" or rats"}}`, "1 2"},
+			{`{"words": {"matches": "rat') | !(\\"}}`, "2"},
+			{`{"words": {"matches": " "}}`, "1 2"},
+		})
+	}
+	const job = `{"report": "things", "filters": {"words": {"matches": "cat"}}}`
+	if plan := r.explain(t, job); !strings.Contains(plan, "Index Cond") {
+		t.Errorf("the index is not used:\n%s", plan)
+	}
+	r.wantRefused(t, "filters", `{"report": "things", "filters": {"words": {"matches": %q}}}`, [][2]string{
+		{strings.Repeat("-", 100) + "a", "fewer minus signs"},
+		{strings.Repeat("a", 1001), "at most 1000 characters"},
+	})
+
+	r.Exec(t, "DROP TEXT SEARCH CONFIGURATION mine")
+	_, err := r.insert(t, job)
+	wantFieldError(t, job, err, "55000", "report", "text_search_config is gone")
 }

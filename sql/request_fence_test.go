@@ -68,28 +68,33 @@ func TestTheSearchForKeysMeetsNoOtherTenantsRows(t *testing.T) {
 
 // Each source gives tenant 1 the model's rows. In all other rows, whatever is computed raises an error.
 const raisingSources = `
-	UPDATE t SET divisor = 0, at = '294276-12-31 23:59Z', n = 1, word = 'a' WHERE tenant <> 1;
+	UPDATE t SET divisor = 0, at = '294276-12-31 23:59Z', n = 1, word = 'a', doc = '{"v": "\u0000"}' WHERE tenant <> 1;
 	CREATE INDEX ON t (id); CREATE INDEX ON t (word); CREATE INDEX ON t (at);
-	CREATE VIEW computed AS SELECT id, tenant, n / divisor AS n, word, at FROM t;
-	CREATE VIEW wall_clock AS SELECT id, tenant, n, word, at AT TIME ZONE 'UTC' AS at FROM t;
+	CREATE VIEW computed AS SELECT id, tenant, n / divisor AS n, word, at, doc, tags, terms FROM t;
+	CREATE VIEW wall_clock AS SELECT id, tenant, n, word, at AT TIME ZONE 'UTC' AS at, doc, tags, terms FROM t;
 	CREATE TABLE far_times AS TABLE wall_clock;
 	UPDATE far_times SET at = at AT TIME ZONE 'UTC' AT TIME ZONE 'America/Nuuk' WHERE tenant = 1;
 
-	CREATE TABLE heads AS SELECT id, tenant, at FROM t;
+	CREATE TABLE heads AS SELECT id, tenant, at, tags, terms FROM t;
 	CREATE TABLE links AS SELECT id, id + 1000 AS detail FROM t;
-	CREATE TABLE details AS SELECT id + 1000 AS detail, n, word, divisor FROM t;
+	CREATE TABLE details AS SELECT id + 1000 AS detail, n, word, divisor, doc FROM t;
 	CREATE VIEW joined AS
-	SELECT id, tenant, n / divisor AS n, left(word, 99 / divisor) AS word, at FROM heads JOIN links USING (id) JOIN details USING (detail);
+	SELECT id, tenant, n / divisor AS n, left(word, 99 / divisor) AS word, at, doc, tags, terms
+	FROM heads JOIN links USING (id) JOIN details USING (detail);
 	CREATE VIEW outer_joined AS
-	SELECT id, tenant, n / divisor AS n, word, at FROM heads LEFT JOIN details ON detail = id + 1000;
+	SELECT id, tenant, n / divisor AS n, word, at, doc, tags, terms FROM heads LEFT JOIN details ON detail = id + 1000;
 
 	CREATE TABLE parts (LIKE t) PARTITION BY HASH (id);
 	CREATE TABLE part0 PARTITION OF parts FOR VALUES WITH (MODULUS 2, REMAINDER 0);
 	CREATE TABLE part1 PARTITION OF parts FOR VALUES WITH (MODULUS 2, REMAINDER 1);
 	INSERT INTO parts TABLE t;
-	CREATE VIEW partitioned AS SELECT id, tenant, n / divisor AS n, word, at FROM parts;
-	CREATE VIEW united AS SELECT id, tenant, n, word, at FROM part0 UNION ALL SELECT id, tenant, n / divisor, word, at FROM part1;
-	CREATE VIEW grouped AS SELECT id, tenant, n / divisor AS n, min(word) AS word, at FROM t GROUP BY id, tenant, n, divisor, at;
+	CREATE VIEW partitioned AS SELECT id, tenant, n / divisor AS n, word, at, doc, tags, terms FROM parts;
+	CREATE VIEW united AS
+	SELECT id, tenant, n, word, at, doc, tags, terms FROM part0
+	UNION ALL SELECT id, tenant, n / divisor, word, at, doc, tags, terms FROM part1;
+	CREATE VIEW grouped AS
+	SELECT id, tenant, n / divisor AS n, min(word) AS word, at, min(doc::text)::json AS doc, tags, terms
+	FROM t GROUP BY id, tenant, n, divisor, at, tags, terms;
 	CREATE FUNCTION inlined() RETURNS SETOF computed LANGUAGE sql STABLE AS 'TABLE public.computed';
 
 	CREATE FUNCTION current_tenant() RETURNS int LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN current_setting('app.tenant'); END $$;
@@ -98,20 +103,21 @@ const raisingSources = `
 	CREATE TABLE guarded AS TABLE heads;
 	ALTER TABLE guarded ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
 	CREATE POLICY own ON guarded USING (tenant = current_tenant());
-	CREATE VIEW by_policy AS SELECT id, n / divisor AS n, word, at FROM guarded JOIN details ON detail = id + 1000;
+	CREATE VIEW by_policy AS SELECT id, n / divisor AS n, word, at, doc, tags, terms FROM guarded JOIN details ON detail = id + 1000;
 	ANALYZE;
 
 	INSERT INTO pgexport.export_reports (name, source, key_columns, allowed_columns, filter_columns, tenant_column, source_time_zone)
-	SELECT name, name, '{id}', '{id,word,at}', '{n}', 'tenant', CASE name WHEN 'far_times' THEN 'America/Nuuk' END
+	SELECT name, name, '{id}', '{id,word,at,doc}', '{n,tags,terms}', 'tenant', CASE name WHEN 'far_times' THEN 'America/Nuuk' END
 	FROM unnest('{computed,far_times,joined,outer_joined,partitioned,united,grouped,inlined}'::text[]) AS name;
 	INSERT INTO pgexport.export_reports (name, source, key_columns, allowed_columns, filter_columns, tenant_setting)
-	SELECT name, name, '{id}', '{id,word,at}', '{n}', 'app.tenant' FROM unnest('{filters_itself,barrier,by_policy}'::text[]) AS name;
+	SELECT name, name, '{id}', '{id,word,at,doc}', '{n,tags,terms}', 'app.tenant' FROM unnest('{filters_itself,barrier,by_policy}'::text[]) AS name;
 	UPDATE pgexport.export_settings SET max_queued_per_tenant = NULL`
 
 func TestOtherTenantsRowsChangeNoResult(t *testing.T) {
 	seedRapid(t, 400)
-	r := newRequester(t, `CREATE TABLE t (id int, tenant int, n smallint, word text COLLATE "C", at timestamptz, divisor smallint)`)
-	r.Exec(t, `INSERT INTO t SELECT * FROM jsonb_populate_recordset('(,,,,,1)'::t, $1)`, modelRows())
+	r := newRequester(t, `CREATE TABLE t (id int, tenant int, n smallint, word text COLLATE "C", at timestamptz,
+		divisor smallint, doc json, tags text[], terms tsvector)`)
+	r.Exec(t, `INSERT INTO t SELECT * FROM jsonb_populate_recordset('(,,,,,1,,,)'::t, $1)`, modelRows())
 	r.Exec(t, raisingSources)
 	reports := pgtest.Value[[]string](t, r.DB, "SELECT array_agg(name ORDER BY name) FROM pgexport.export_reports")
 

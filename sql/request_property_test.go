@@ -25,14 +25,21 @@ type modelRow struct {
 	N      *float64   `json:"n"`
 	Word   *string    `json:"word"`
 	At     *time.Time `json:"at"`
+
+	Doc   map[string]any `json:"doc"` // its field v holds values of every type
+	Tags  []string       `json:"tags"`
+	Terms string         `json:"terms"` // the tags, as a tsvector
 }
 
 var (
 	modelWords   = []string{"", "a", "A", "ab", "b", "a%", "a_b", `\`, "'", `"`, "' OR ''='", "{a,b}", "NULL", "É", "é "}
 	modelZones   = []string{"UTC", "Europe/Berlin", "America/Los_Angeles", "Asia/Kolkata"}
 	modelEpoch   = time.Date(2024, 3, 29, 0, 0, 0, 0, time.UTC)
-	modelColumns = []string{"id", "word", "at"} // n is only for filters and sorting
-	foreignNames = []string{"tenant", "ID", "*", "", "s", "ctid", "id; --", `id" FROM t --`, "(SELECT 1)", "$xor"}
+	modelColumns = []string{"id", "word", "at", "doc->v", "doc->' OR true --"} // n, tags and terms are only for filters and sorting
+	modelValues  = []any{nil, -1.5, 2.0, 10.0, "10", "2", "a", "ab", "b", true, false, []any{"a", 2.0}, map[string]any{"v": 2.0}}
+	modelTags    = []string{"red", "green", "blue"}
+	foreignNames = []string{"tenant", "ID", "*", "", "s", "ctid", "id; --", `id" FROM t --`, "(SELECT 1)", "$xor",
+		"tenant->v", "word->v", "doc->", "doc->>v", "doc->'v'", "doc->v->", "->v"}
 )
 
 func modelRows() []modelRow {
@@ -48,6 +55,11 @@ func modelRows() []modelRow {
 		if i%17 != 0 {
 			rows[i].At = new(modelEpoch.Add(time.Duration(i) * time.Hour))
 		}
+		if i%19 != 0 {
+			rows[i].Doc = map[string]any{"v": modelValues[i/2%len(modelValues)]}
+		}
+		rows[i].Tags = modelTags[i/2%3 : 3-i/6%2]
+		rows[i].Terms = strings.Join(rows[i].Tags, " ")
 	}
 	return rows
 }
@@ -81,13 +93,14 @@ func (m *modelRequest) asTyped(name string) string {
 }
 
 func (*modelRequest) isNull(row modelRow, column string) bool {
-	return column == "n" && row.N == nil || column == "word" && row.Word == nil || column == "at" && row.At == nil
+	return column == "n" && row.N == nil || column == "word" && row.Word == nil || column == "at" && row.At == nil ||
+		column == "doc->v" && row.Doc["v"] == nil
 }
 
 // value returns a value for a column, and how a row's cell compares with it.
 func (m *modelRequest) value(column string) (any, func(modelRow) int) {
 	if column != "word" && m.errs("filters") {
-		return m.oneOf("", "yesterday", "1,5", "01/02/03", "1 OR true"), nil
+		return m.oneOf(" ", "yesterday", "1,5", "01/02/03", "1 OR true"), nil
 	}
 	switch column {
 	case "n":
@@ -115,8 +128,17 @@ func (m *modelRequest) word() string {
 	return m.oneOf(modelWords...)
 }
 
+func anyRow(modelRow) bool { return true }
+
 func (m *modelRequest) comparison(column string, outcomes ...int) (any, rowTest) {
+	isBound := !slices.Equal(outcomes, []int{0})
+	if isBound && m.upTo(9) == 4 {
+		return nil, anyRow
+	}
 	value, compare := m.value(column)
+	if isBound && column != "word" && compare != nil && m.upTo(9) == 4 {
+		return "", anyRow
+	}
 	return value, func(row modelRow) bool { return !m.isNull(row, column) && slices.Contains(outcomes, compare(row)) }
 }
 
@@ -149,7 +171,7 @@ func (m *modelRequest) condition(column, operator string) (any, rowTest) {
 	}
 
 	word := m.word()
-	matches := map[string]func(string, string) bool{"contains": strings.Contains, "starts_with": strings.HasPrefix}[operator]
+	matches := map[string]func(string, string) bool{"contains": strings.Contains, "starts_with": strings.HasPrefix, "ends_with": strings.HasSuffix}[operator]
 	return word, func(row modelRow) bool {
 		return row.Word != nil && matches(strings.ToLower(*row.Word), strings.ToLower(word))
 	}
@@ -160,7 +182,11 @@ func negated(value any, test rowTest) (any, rowTest) {
 }
 
 func (m *modelRequest) anyOf(draw func() (any, rowTest)) (any, rowTest) {
-	values, tests := make([]any, m.upTo(3)), []rowTest{}
+	return anyOfN(m.upTo(3), draw)
+}
+
+func anyOfN(n int, draw func() (any, rowTest)) (any, rowTest) {
+	values, tests := make([]any, n), []rowTest{}
 	for i := range values {
 		var test rowTest
 		values[i], test = draw()
@@ -172,9 +198,9 @@ func (m *modelRequest) anyOf(draw func() (any, rowTest)) (any, rowTest) {
 }
 
 func (m *modelRequest) filter(depth int) (any, rowTest) {
-	names := []string{"n", "word", "at", "$or", "$and", "$not"}
+	names := []string{"n", "word", "at", "doc->v", "doc", "tags", "terms", "$or", "$and", "$not"}
 	if depth == 3 {
-		names = names[:3]
+		names = names[:7]
 	}
 	filter, tests := map[string]any{}, map[string]rowTest{}
 	if m.errs("filters") {
@@ -182,7 +208,15 @@ func (m *modelRequest) filter(depth int) (any, rowTest) {
 	}
 	for _, name := range rapid.SliceOfNDistinct(rapid.SampledFrom(names), 1, 2, rapid.ID).Draw(m.T, "names") {
 		switch name {
+		case "doc->v":
+			filter[name], tests[name] = m.fieldCondition()
+		case "doc", "tags", "terms":
+			filter[name], tests[name] = m.containment(name)
 		case "$or":
+			if m.upTo(2) == 0 {
+				filter[name], tests[name] = m.longOr()
+				break
+			}
 			filter[m.asTyped(name)], tests[name] = m.anyOf(func() (any, rowTest) { return m.filter(depth + 1) })
 		case "$and":
 			filter[m.asTyped(name)], tests[name] = negated(m.anyOf(func() (any, rowTest) { return negated(m.filter(depth + 1)) }))
@@ -191,7 +225,7 @@ func (m *modelRequest) filter(depth int) (any, rowTest) {
 		default:
 			operator := m.oneOf("gte", "lt", "ne", "not_in", "eq", "in", "gt", "lte", "is_null")
 			if name == "word" && m.upTo(1) == 0 {
-				operator = m.oneOf("contains", "starts_with")
+				operator = m.oneOf("contains", "starts_with", "ends_with")
 			}
 			if name == "at" && m.upTo(3) == 0 {
 				operator = "within"
@@ -211,7 +245,7 @@ func (m *modelRequest) filter(depth int) (any, rowTest) {
 }
 
 func (m *modelRequest) order() ([]string, func(a, b modelRow) int) {
-	entries := rapid.Permutation([]string{"n", "word", "at"}).Draw(m.T, "order")[:m.upTo(2)]
+	entries := rapid.Permutation([]string{"n", "word", "at", "doc->v"}).Draw(m.T, "order")[:m.upTo(2)]
 	var terms []func(a, b modelRow) int
 	for i, column := range entries {
 		direction, nulls := m.oneOf("", " asc", " desc"), m.oneOf("", " nulls first", " nulls last")
@@ -233,6 +267,8 @@ func (m *modelRequest) order() ([]string, func(a, b modelRow) int) {
 				return -nullSign
 			case column == "n":
 				return sign * cmp.Compare(*a.N, *b.N)
+			case column == "doc->v":
+				return sign * compareJSON(a.Doc["v"], b.Doc["v"])
 			case column == "word":
 				return sign * strings.Compare(*a.Word, *b.Word)
 			}
@@ -273,9 +309,9 @@ func seedRapid(t *testing.T, checks int) {
 func TestAnyRequestIsRefusedByNameOrGivesWhatTheModelPredicts(t *testing.T) {
 	seedRapid(t, 300)
 	r := newRequester(t, `
-		CREATE TABLE t (id int, tenant int, n smallint, word varchar(9) COLLATE "C", at timestamptz);
+		CREATE TABLE t (id int, tenant int, n smallint, word varchar(9) COLLATE "C", at timestamptz, doc jsonb, tags text[], terms tsvector);
 		INSERT INTO pgexport.export_reports (name, source, key_columns, allowed_columns, filter_columns, tenant_column)
-		VALUES ('t', 't', '{id}', '{id,word,at}', '{n}', 'tenant');
+		VALUES ('t', 't', '{id}', '{id,word,at,doc}', '{n,tags,terms}', 'tenant');
 		UPDATE pgexport.export_settings SET max_queued_per_tenant = NULL`)
 	r.Exec(t, "INSERT INTO t SELECT * FROM jsonb_populate_recordset(NULL::t, $1)", modelRows())
 	checkAgainstModel(t, r, func(*modelRequest) string { return "t" })
@@ -297,7 +333,7 @@ func checkAgainstModel(t *testing.T, r requester, report func(*modelRequest) str
 		columns := m.columns()
 		job, _ := json.Marshal(map[string]any{
 			"report": report(m), "tenant_id": "1", "filters": filter, "order_by": order, "columns": columns,
-			"labels": map[string]string{"id": m.word()}, "file_name": m.oneOf(modelWords...),
+			"labels": map[string]string{m.oneOf(modelColumns...): m.word()}, "file_name": m.oneOf(modelWords...),
 			"format": m.asTyped(m.oneOf("csv", "xlsx")), "options": map[string]string{"time_zone": m.asTyped(zone)},
 		})
 

@@ -27,7 +27,8 @@ CREATE TYPE pgexport.request_parts AS (
 	ordering text,
 	order_by text[],
 	key_ordered boolean,
-	options jsonb
+	options jsonb,
+	json_fields text[]
 );
 
 CREATE TYPE pgexport.target AS (
@@ -43,7 +44,8 @@ CREATE TYPE pgexport.target AS (
 	expr text,
 	collation_id oid,
 	zone text,
-	source_zone text
+	source_zone text,
+	search_config text
 );
 
 CREATE TABLE pgexport.cancel_requests (
@@ -208,6 +210,8 @@ CREATE TABLE pgexport.export_reports (
     mark_sql text,
     session_settings jsonb,
     tenant_schema text,
+    default_columns text[],
+    text_search_config text,
     CONSTRAINT export_reports_consistency_check CHECK ((consistency = ANY (ARRAY['snapshot'::text, 'keyset'::text]))),
     CONSTRAINT export_reports_max_duration_check CHECK ((max_duration > '00:00:00'::interval)),
     CONSTRAINT export_reports_max_rows_check CHECK ((max_rows > 0)),
@@ -300,9 +304,11 @@ CREATE TABLE pgexport.stored_settings (
     retention interval NOT NULL,
     history interval NOT NULL,
     max_schedules_per_tenant integer,
+    max_filter_cost integer,
     CONSTRAINT public_url_starts_with_http_or_https CHECK ((public_url ~* '^https?://[^/?#[:space:]]+[^?#[:space:]]*$'::text)),
     CONSTRAINT stored_settings_history_check CHECK ((history >= '00:00:00'::interval)),
     CONSTRAINT stored_settings_max_duration_check CHECK ((max_duration > '00:00:00'::interval)),
+    CONSTRAINT stored_settings_max_filter_cost_check CHECK ((max_filter_cost > 0)),
     CONSTRAINT stored_settings_max_jobs_per_minute_check CHECK ((max_jobs_per_minute > 0)),
     CONSTRAINT stored_settings_max_queued_per_tenant_check CHECK ((max_queued_per_tenant > 0)),
     CONSTRAINT stored_settings_max_running_check CHECK ((max_running > 0)),

@@ -23,6 +23,7 @@ type Plan struct {
 
 	Labels           map[string]string `json:"labels"`
 	UnescapedColumns []string          `json:"unescaped_columns"`
+	JSONFields       []string          `json:"json_fields"`
 	Format           string            `json:"format"`
 	Compression      string            `json:"compression"`
 	Options          format.Options    `json:"options"`
@@ -66,7 +67,7 @@ func (p Plan) column(name string, oid uint32, typmod int32) format.Column {
 	}
 	return format.Column{
 		Name: name, Header: header, OID: oid, Typmod: typmod,
-		Unescaped: slices.Contains(p.UnescapedColumns, name),
+		Unescaped: slices.Contains(p.UnescapedColumns, name), JSONField: slices.Contains(p.JSONFields, name),
 	}
 }
 

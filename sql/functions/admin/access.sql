@@ -25,7 +25,7 @@ RETURNS TABLE (privilege text, object text) LANGUAGE sql STABLE SET search_path 
             enqueue, job_from_json, admit_job, prepare_job, join_job, refuse,
             cancel, retry, acknowledge, reap,
             schedule, unschedule, discard, download_name(uuid),
-            download_url, erase
+            download_url, erase, describe_report
         }'),
         ('{daemon}', 'EXECUTE', '{
             claim_job, job_to_size, size_job, job_details, job_plan, work_remains,

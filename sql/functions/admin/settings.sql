@@ -15,7 +15,8 @@ SELECT false                   AS paused,
        interval '1 hour'       AS max_duration,
        interval '48 hours'     AS retention,
        interval '90 days'      AS history,
-       100                     AS max_schedules_per_tenant
+       100                     AS max_schedules_per_tenant,
+       1000                    AS max_filter_cost
 WHERE NOT EXISTS (SELECT FROM pgexport.stored_settings);
 
 CREATE OR REPLACE FUNCTION pgexport.update_settings()

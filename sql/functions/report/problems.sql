@@ -7,6 +7,10 @@ BEGIN
     IF report.run_as IS NOT NULL AND to_regrole(quote_ident(report.run_as)) IS NULL THEN
         RETURN QUERY SELECT 'run_as', format('role %s does not exist; give its name without quotes', pgexport.shown(report.run_as));
     END IF;
+    IF report.text_search_config IS NOT NULL AND pgexport.find_search_config(report.text_search_config) IS NULL THEN
+        RETURN QUERY SELECT 'text_search_config',
+            format('there is no %s; give a name from pg_ts_config, such as english', pgexport.shown(report.text_search_config));
+    END IF;
     IF source.name IS NULL THEN
         RETURN QUERY SELECT 'source', format('%s is not a table, a view or exactly one set-returning function', report.source);
         RETURN;
@@ -31,12 +35,15 @@ BEGIN
     FROM (VALUES ('key_columns', report.key_columns),
                  ('filter_columns', report.filter_columns),
                  ('allowed_columns', report.allowed_columns),
+                 ('default_columns', report.default_columns),
                  ('unescaped_columns', report.unescaped_columns),
                  ('mark_columns', report.mark_columns),
                  ('tenant_column', array_remove(ARRAY[report.tenant_column], NULL)),
                  ('labels', ARRAY(SELECT jsonb_object_keys(report.labels)))) AS named (field, names),
          unnest(names) AS name,
-         LATERAL (SELECT source.types[array_position(source.columns, name)]) AS found_type (type),
+         LATERAL (SELECT CASE WHEN named.field IN ('default_columns', 'unescaped_columns', 'labels')
+                              THEN pgexport.column_of(name, source.columns, source) ELSE name END) AS found_column (parent),
+         LATERAL (SELECT source.types[array_position(source.columns, parent)]) AS found_type (type),
          LATERAL (SELECT CASE
              WHEN type IS NULL THEN format('is not a column of %s', report.source)
              WHEN named.field = 'key_columns' AND NOT pgexport.is_sortable(type)
@@ -47,6 +54,8 @@ BEGIN
                  THEN format('has the type %s, where a tenant is a number, text, a UUID or an enum', type::regtype)
              WHEN named.field = 'filter_columns' AND name = ANY (report.allowed_columns)
                  THEN 'is also in allowed_columns, so it can be exported; keep it in one of them'
+             WHEN named.field = 'default_columns' AND parent <> ALL (report.allowed_columns) THEN 'is not in allowed_columns'
+             WHEN name <> parent THEN pgexport.field_problem(name, parent)
          END) AS checked (why)
     WHERE why IS NOT NULL;
 

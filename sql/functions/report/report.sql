@@ -58,7 +58,7 @@ FOR EACH ROW EXECUTE FUNCTION pgexport.qualify_source();
 -- The columns to allow when none are listed. An upsert arrives here as an INSERT,
 -- and keeps those of the stored report, or each deploy would expose every column
 -- added since the last.
-CREATE OR REPLACE FUNCTION pgexport.default_columns(report pgexport.export_reports, inserting boolean)
+CREATE OR REPLACE FUNCTION pgexport.columns_to_allow(report pgexport.export_reports, inserting boolean)
 RETURNS text[] LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT array_agg(c.name ORDER BY c.n)
     FROM pgexport.find_source(report.source) AS source
@@ -80,13 +80,15 @@ BEGIN
     NEW.tenant_independent := coalesce(NEW.tenant_independent, false);
     NEW.consistency := coalesce(pgexport.keyword(NEW.consistency), 'snapshot');
     NEW.key_columns := pgexport.normal_list('key_columns', NEW.key_columns);
+    NEW.default_columns := pgexport.normal_list('default_columns', NEW.default_columns);
     NEW.filter_columns := pgexport.normal_list('filter_columns', NEW.filter_columns);
     NEW.unescaped_columns := pgexport.normal_list('unescaped_columns', NEW.unescaped_columns);
     NEW.mark_columns := pgexport.normal_list('mark_columns', NEW.mark_columns);
     NEW.mark_sql := pgexport.trimmed(NEW.mark_sql);
+    NEW.text_search_config := pgexport.trimmed(NEW.text_search_config);
     NEW.labels := pgexport.normal_labels(NEW.labels);
     IF NEW.allowed_columns IS NULL THEN
-        NEW.allowed_columns := pgexport.default_columns(NEW, TG_OP = 'INSERT');
+        NEW.allowed_columns := pgexport.columns_to_allow(NEW, TG_OP = 'INSERT');
     ELSE
         NEW.allowed_columns := pgexport.normal_list('allowed_columns', NEW.allowed_columns);
     END IF;

@@ -8,7 +8,6 @@ CREATE OR REPLACE FUNCTION pgexport.filter_sql(
     filter jsonb, report pgexport.export_reports, source pgexport.source, zone text)
 RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    open_columns text[] := report.allowed_columns || report.filter_columns;
     name text;
     value jsonb;
     target pgexport.target;
@@ -23,21 +22,44 @@ BEGIN
                                            CASE name WHEN '$or' THEN ') OR (' ELSE ') AND (' END) || '))'
                  FROM jsonb_array_elements(value) AS item),
                 (name = '$and')::text);
-        ELSIF name = ANY (open_columns) THEN
-            target := pgexport.column_target('filters', name, report, source, zone);
-            conditions := conditions || CASE jsonb_typeof(value)
-                WHEN 'object' THEN (SELECT string_agg(pgexport.condition_sql(target, o.key, o.value), ' AND ')
-                                    FROM jsonb_each(value) AS o)
-                WHEN 'array' THEN pgexport.condition_sql(target, 'in', value)
-                ELSE pgexport.condition_sql(target, 'eq', value)
-            END;
         ELSE
-            PERFORM pgexport.refuse_unknown('filters', 'column', name, open_columns);
+            target := pgexport.filter_target(name, report, source, zone);
+            conditions := conditions || ARRAY(
+                SELECT pgexport.condition_sql(target, o.key, o.value) FROM jsonb_each(pgexport.spelled_out(value)) AS o);
         END IF;
     END LOOP;
     RETURN coalesce(nullif(array_to_string(conditions, ' AND '), ''), 'true');
 END $$;
 
+CREATE OR REPLACE FUNCTION pgexport.filter_target(name text, report pgexport.export_reports, source pgexport.source, zone text)
+RETURNS pgexport.target LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    open_columns text[] := report.allowed_columns || report.filter_columns;
+    parent text := pgexport.column_of(name, open_columns, source);
+BEGIN
+    IF parent IS NULL THEN
+        PERFORM pgexport.refuse_unknown('filters', 'column', name, open_columns);
+    END IF;
+    RETURN pgexport.named_target('filters', name, parent, report, source, zone);
+END $$;
+
+-- What condition_sql takes, and describe_report lists.
+CREATE OR REPLACE FUNCTION pgexport.operators_of(target pgexport.target)
+RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE target.kind
+        WHEN 'opaque' THEN '{}'
+        WHEN 'array'  THEN '{eq,ne,contains,contains_any}'
+        WHEN 'jsonb'  THEN '{eq,ne,in,not_in,contains}'
+        ELSE '{eq,ne,gt,gte,lt,lte,in,not_in}'::text[] || CASE
+            WHEN target.kind IN ('text', 'enum', 'uuid') THEN '{contains,starts_with,ends_with}'::text[]
+            WHEN target.kind = 'field' THEN '{contains,starts_with,ends_with,contains_any}'
+            WHEN target.kind IN ('date', 'timestamp', 'timestamptz') THEN '{within}'
+            WHEN target.compared_as = 'pg_catalog.tsvector'::pg_catalog.regtype THEN '{matches}'
+        END
+    END || '{is_null}'::text[]
+$$;
+
+-- Besides a request's operators, it takes searches, which only merged_filter writes.
 CREATE OR REPLACE FUNCTION pgexport.condition_sql(target pgexport.target, operator text, value jsonb)
 RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -51,38 +73,51 @@ BEGIN
     IF operator IN ('eq', 'ne') AND value = 'null' THEN
         -- IS NOT NULL would be false for a composite with one null field.
         RETURN format(CASE operator WHEN 'eq' THEN '%s IS NULL' ELSE 'NOT %s IS NULL' END,
-                      left(target.expr, length(target.expr) - length(target.cast_suffix)));
+            CASE target.kind
+                WHEN 'field' THEN pgexport.field_text_sql(target.expr)
+                ELSE left(target.expr, length(target.expr) - length(target.cast_suffix))
+            END);
+    ELSIF operator = 'within' THEN
+        RETURN pgexport.within_sql(target, value);
+    ELSIF operator <> ALL (pgexport.operators_of(target) || '{searches}') THEN
+        PERFORM pgexport.refuse_operator(target);
     ELSIF operator IN ('ne', 'not_in') THEN
         -- Unlike <> and NOT IN, this keeps null rows.
         RETURN format('(%s) IS NOT TRUE',
                       pgexport.condition_sql(target, CASE operator WHEN 'ne' THEN 'eq' ELSE 'in' END, value));
-    ELSIF target.kind = 'opaque' THEN
-        PERFORM pgexport.refuse_operator(target, 'only is_null');
+    ELSIF operator IN ('gt', 'gte', 'lt', 'lte') AND (value = 'null' OR value = '""' AND target.kind <> 'text') THEN
+        RETURN 'true';  -- an open end
     ELSIF value = 'null' THEN
         PERFORM pgexport.refuse_value(target, value, format('%s a value, or leave it out', operator));
-    ELSIF operator = 'within' THEN
-        RETURN pgexport.within_sql(target, value);
-    ELSIF target.kind = 'array' AND operator = 'contains' THEN
-        RETURN format('%s OPERATOR(pg_catalog.@>) %L', target.expr, pgexport.read_array(target,
-            CASE jsonb_typeof(value) WHEN 'array' THEN value ELSE jsonb_build_array(value) END));
-    ELSIF target.kind = 'array' AND (operator <> 'eq' OR jsonb_typeof(value) <> 'array') THEN
-        PERFORM pgexport.refuse_operator(target, 'contains with an element, eq or ne with a whole list, or is_null');
-    ELSIF target.kind = 'jsonb' AND operator NOT IN ('eq', 'in') THEN
-        PERFORM pgexport.refuse_operator(target, 'eq, ne, in, not_in or is_null');
+    ELSIF target.kind = 'field' THEN
+        RETURN pgexport.field_condition_sql(target, operator, value);
+    ELSIF target.kind = 'array' AND operator IN ('contains', 'contains_any') THEN
+        RETURN format('%s OPERATOR(pg_catalog.%s) %L', target.expr, CASE operator WHEN 'contains' THEN '@>' ELSE '&&' END,
+                      pgexport.read_array(target, pgexport.as_list(value)));
+    ELSIF target.kind = 'array' AND jsonb_typeof(value) <> 'array' THEN
+        PERFORM pgexport.refuse_operator(target);
+    ELSIF target.kind = 'jsonb' AND operator = 'contains' THEN
+        RETURN format('%s OPERATOR(pg_catalog.@>) %L', target.expr, value);
     ELSIF operator = 'in' THEN
         RETURN pgexport.list_sql(target, value);
-    ELSIF operator IN ('contains', 'starts_with') THEN
+    ELSIF operator IN ('contains', 'starts_with', 'ends_with', 'searches') THEN
         RETURN pgexport.search_sql(target, operator, value);
+    ELSIF operator = 'matches' THEN
+        RETURN pgexport.matches_sql(target, value);
     ELSIF target.kind IN ('timestamp', 'timestamptz') THEN
         RETURN pgexport.span_sql(target, operator, pgexport.read_span(target, value));
     END IF;
     RETURN pgexport.comparison_sql(target, operator, pgexport.read_value(target, value));
 END $$;
 
-CREATE OR REPLACE FUNCTION pgexport.refuse_operator(target pgexport.target, allowed text)
+CREATE OR REPLACE FUNCTION pgexport.refuse_operator(target pgexport.target)
 RETURNS void LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT pgexport.refuse_field(target.field, format('%s has the type %s, which takes %s',
-        pgexport.shown(target.name), target.base_type::regtype, allowed))
+        pgexport.shown(target.name), target.base_type::regtype, CASE target.kind
+            WHEN 'opaque' THEN 'only is_null'
+            WHEN 'array'  THEN 'contains with an element, contains_any with a list, eq or ne with a whole list, or is_null'
+            ELSE pgexport.listed(pgexport.operators_of(target))
+        END))
 $$;
 
 CREATE OR REPLACE FUNCTION pgexport.comparison_sql(target pgexport.target, operator text, input text)

@@ -63,7 +63,7 @@ END $$;
 CREATE OR REPLACE FUNCTION pgexport.normal_operators(name text, operators jsonb, OUT normal jsonb, OUT conditions integer)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    known CONSTANT text[] := '{eq,ne,gt,gte,lt,lte,in,not_in,contains,starts_with,within,is_null}';
+    known CONSTANT text[] := '{eq,ne,gt,gte,lt,lte,in,not_in,contains,starts_with,ends_with,contains_any,matches,within,is_null}';
     written text;
     operator text;
     value jsonb;
@@ -86,3 +86,18 @@ BEGIN
         conditions := conditions + 1;
     END LOOP;
 END $$;
+
+-- What a filter says of a column, as an object of operators. No SET, so that it is inlined.
+CREATE OR REPLACE FUNCTION pgexport.spelled_out(value jsonb)
+RETURNS jsonb LANGUAGE sql STABLE AS $$
+    SELECT CASE pg_catalog.jsonb_typeof(value)
+        WHEN 'object' THEN value
+        WHEN 'array' THEN pg_catalog.jsonb_build_object('in', value)
+        ELSE pg_catalog.jsonb_build_object('eq', value)
+    END
+$$;
+
+CREATE OR REPLACE FUNCTION pgexport.as_list(value jsonb)
+RETURNS jsonb LANGUAGE sql STABLE AS $$
+    SELECT CASE pg_catalog.jsonb_typeof(value) WHEN 'array' THEN value ELSE pg_catalog.jsonb_build_array(value) END
+$$;

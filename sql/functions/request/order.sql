@@ -10,6 +10,9 @@ DECLARE
     open_columns text[] := report.allowed_columns || report.filter_columns;
     entry text;
     name text;
+    parent text;
+    term text;
+    fields integer := 0;
     modifiers text;
     direction text;
     names text[] := '{}';
@@ -26,16 +29,24 @@ BEGIN
         ELSIF name <> ALL (open_columns) THEN
             name := pgexport.trimmed(name);
         END IF;
+        parent := pgexport.column_of(name, open_columns, source);
 
-        IF (name = ANY (open_columns)) IS NOT TRUE OR entry <> order_by[i] THEN
+        IF parent IS NULL OR entry <> order_by[i] THEN
             PERFORM pgexport.refuse_field('order_by', format(
                 'cannot sort by %s; give a column, then perhaps asc or desc, and nulls first or nulls last. The columns are: %s',
                 pgexport.shown(order_by[i]), pgexport.listed(open_columns)));
         ELSIF name = ANY (names) THEN
             PERFORM pgexport.refuse_field('order_by', format('%s is listed twice; list it once', pgexport.shown(name)));
+        ELSIF name <> parent THEN
+            fields := fields + 1;
+            PERFORM pgexport.check_field_count('order_by', fields);
+            term := (pgexport.named_target('order_by', name, parent, report, source, 'UTC')).expr;
+            term := format('CASE WHEN %s IS NOT NULL THEN %s END', pgexport.field_text_sql(term), term);
         ELSIF NOT pgexport.is_sortable(source.types[pgexport.column_position(report, source, name)]) THEN
             PERFORM pgexport.refuse_field('order_by',
                 format('the type of %s has no order; sort by another column', pgexport.shown(name)));
+        ELSE
+            term := CASE WHEN name = ANY (report.key_columns) THEN format('s.%I', name) ELSE pgexport.column_sql(name, source, false) END;
         END IF;
 
         direction := CASE
@@ -46,9 +57,7 @@ BEGIN
         END;
         order_by[i] := name || ' ' || direction;
         names := names || name;
-        terms := terms || concat_ws(' ',
-            CASE WHEN name = ANY (report.key_columns) THEN format('s.%I', name) ELSE pgexport.column_sql(name, source, false) END,
-            upper(nullif(direction, 'asc') COLLATE "C"));
+        terms := terms || concat_ws(' ', term, upper(nullif(direction, 'asc') COLLATE "C"));
     END LOOP;
 
     FOREACH name IN ARRAY coalesce(report.key_columns, '{}') LOOP

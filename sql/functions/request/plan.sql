@@ -84,6 +84,7 @@ BEGIN
         'keyset', coalesce(report.consistency = 'keyset', false),
         'labels', coalesce(report.labels, '{}') || coalesce(job.labels, '{}'),
         'unescaped_columns', coalesce(report.unescaped_columns, '{}'),
+        'json_fields', parts.json_fields,
         'format', job.format,
         'compression', job.compression,
         'options', parts.options,

@@ -62,39 +62,18 @@ BEGIN
     RETURN job;
 END $$;
 
-CREATE OR REPLACE FUNCTION pgexport.select_list_sql(columns text[], report pgexport.export_reports, source pgexport.source)
-RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    name text;
-    n integer;
-    item text;
-    items text[] := '{}';
-BEGIN
-    FOREACH name IN ARRAY coalesce(columns, report.allowed_columns) LOOP
-        IF name <> ALL (report.allowed_columns) THEN
-            PERFORM pgexport.refuse_unknown('columns', 'column', name, report.allowed_columns);
-        END IF;
-        n := coalesce(array_position(source.columns, name), pgexport.column_position(report, source, name));
-        item := 's.' || quote_ident(name);
-        IF report.source_time_zone IS NOT NULL AND (pgexport.base_type(source.types[n])).base = 'timestamp'::regtype THEN
-            item := format('(%s AT TIME ZONE %L) AS %I', item, report.source_time_zone, name);
-        END IF;
-        items := items || item;
-    END LOOP;
-    RETURN array_to_string(items, ', ');
-END $$;
-
 -- Takes what normal_request returns. The settings fix how values are read and
--- printed, and spare the catalog queries below from being planned for each job.
-CREATE OR REPLACE FUNCTION pgexport.translate_request(job pgexport.export_jobs, report pgexport.export_reports)
+-- printed, and spare the catalog queries below from being planned or compiled for each job.
+CREATE OR REPLACE FUNCTION pgexport.translate_request(
+    job pgexport.export_jobs, report pgexport.export_reports, max_filter_cost integer DEFAULT NULL)
 RETURNS pgexport.request_parts LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on SET array_nulls = on
 SET TimeZone = 'UTC' SET DateStyle = 'ISO' SET IntervalStyle = 'iso_8601' SET extra_float_digits = 1
-SET bytea_output = 'hex' SET lc_monetary = 'C' SET plan_cache_mode = force_generic_plan AS $$
+SET bytea_output = 'hex' SET lc_monetary = 'C' SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
     parts pgexport.request_parts;
     zone text;
-    stray text;
+    selected record;
     source pgexport.source;
     conditions text[];
     sort record;
@@ -109,11 +88,11 @@ BEGIN
         PERFORM pgexport.refuse_broken(report, 'its source is gone');
     END IF;
     parts.from_item := pgexport.from_sql(job.params, report, source, zone);
-    parts.select_list := pgexport.select_list_sql(job.columns, report, source);
-
+    selected := pgexport.columns_sql(job.columns, report, source);
+    parts.select_list := selected.select_list;
+    parts.json_fields := selected.json_fields;
     IF job.labels - report.allowed_columns <> '{}' THEN
-        SELECT jsonb_object_keys(job.labels - report.allowed_columns) INTO stray LIMIT 1;
-        PERFORM pgexport.refuse_unknown('labels', 'column', stray, report.allowed_columns);
+        PERFORM pgexport.exportable_column('labels', name, report, source) FROM jsonb_object_keys(job.labels) AS name;
     END IF;
 
     IF report.tenant_column IS NOT NULL THEN
@@ -129,7 +108,7 @@ BEGIN
         source.computed := pgexport.computed_columns(source);
     END IF;
     IF job.filters IS NOT NULL THEN
-        conditions := conditions || ('(' || pgexport.filter_sql(job.filters, report, source, zone) || ')');
+        conditions := conditions || ('(' || pgexport.affordable_filter_sql(job.filters, report, source, zone, max_filter_cost) || ')');
     END IF;
     parts.predicate := coalesce('(' || array_to_string(conditions, ' AND ') || ')', 'true');
 
@@ -139,6 +118,19 @@ BEGIN
     parts.key_ordered := sort.key_ordered;
     parts.from_item := pgexport.with_fence(parts.from_item, concat(parts.predicate, parts.ordering));
     RETURN parts;
+END $$;
+
+CREATE OR REPLACE FUNCTION pgexport.find_report(name text)
+RETURNS pgexport.export_reports LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    report pgexport.export_reports;
+BEGIN
+    SELECT * INTO report FROM pgexport.export_reports r WHERE r.name = find_report.name;
+    IF NOT FOUND THEN
+        PERFORM pgexport.refuse_field('report',
+            format('unknown report %s; give a name from pgexport.export_reports', pgexport.shown(name)));
+    END IF;
+    RETURN report;
 END $$;
 
 -- Returns the job in its normal spelling, or raises. It reads only the catalog.
@@ -154,12 +146,8 @@ BEGIN
         RETURN job;
     END IF;
 
-    SELECT * INTO report FROM pgexport.export_reports WHERE name = job.report;
-    IF NOT FOUND THEN
-        PERFORM pgexport.refuse_field('report',
-            format('unknown report %s; give a name from pgexport.export_reports', pgexport.shown(job.report)));
-    END IF;
+    report := pgexport.find_report(job.report);
     job := pgexport.dated_request(job, report, today);
-    job.order_by := (pgexport.translate_request(job, report)).order_by;
+    job.order_by := (pgexport.translate_request(job, report, (SELECT max_filter_cost FROM pgexport.export_settings))).order_by;
     RETURN job;
 END $$;

@@ -1,3 +1,12 @@
+CREATE OR REPLACE FUNCTION pgexport.check_app_role(app_role text, report pgexport.export_reports)
+RETURNS void LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF report.allowed_app_roles IS NOT NULL AND (app_role = ANY (report.allowed_app_roles)) IS NOT TRUE THEN
+        PERFORM pgexport.refuse_field('app_role', format('%s may not run report %s; give one of its allowed_app_roles',
+            pgexport.shown(app_role), pgexport.shown(report.name)), '42501');
+    END IF;
+END $$;
+
 -- Whether this tenant and role may run the report at all.
 CREATE OR REPLACE FUNCTION pgexport.check_audience(job pgexport.export_jobs, report pgexport.export_reports)
 RETURNS void LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -5,10 +14,8 @@ DECLARE
     has_tenants boolean := num_nonnulls(report.tenant_column, report.tenant_setting, report.tenant_schema) > 0
                            OR pgexport.settings_using(report, 'tenant_id') IS NOT NULL;
 BEGIN
-    IF report.allowed_app_roles IS NOT NULL AND (job.app_role = ANY (report.allowed_app_roles)) IS NOT TRUE THEN
-        PERFORM pgexport.refuse_field('app_role', format('%s may not run report %s; give one of its allowed_app_roles',
-            pgexport.shown(job.app_role), pgexport.shown(report.name)), '42501');
-    ELSIF has_tenants AND job.tenant_id IS NULL THEN
+    PERFORM pgexport.check_app_role(job.app_role, report);
+    IF has_tenants AND job.tenant_id IS NULL THEN
         PERFORM pgexport.refuse_field('tenant_id',
             format('report %s exports one tenant''s rows; give the tenant', pgexport.shown(report.name)));
     ELSIF NOT has_tenants AND NOT report.tenant_independent AND job.tenant_id IS NOT NULL THEN

@@ -135,5 +135,6 @@ BEGIN
     target.expr := pgexport.column_sql(name, source,
         target.compared_as = ANY ('{jsonb,jsonb[]}'::regtype[]) AND target.compared_as <> target.base_type) || target.cast_suffix;
     target.collation_id := source.collations[n];
+    target.search_config := report.text_search_config;
     RETURN target;
 END $$;

@@ -1,0 +1,96 @@
+-- Fields inside JSON, such as custom->address->city.
+
+-- The one of columns that a name stands for, or is a field of. Null if there is none.
+-- A column that the source has lost still counts, so that its report is called broken.
+CREATE OR REPLACE FUNCTION pgexport.column_of(name text, columns text[], source pgexport.source)
+RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF name = ANY (columns) THEN
+        RETURN name;
+    END IF;
+    RETURN (
+        SELECT candidate FROM unnest(columns) AS candidate
+        WHERE starts_with(name, candidate || '->')
+          AND ((pgexport.base_type(source.types[array_position(source.columns, candidate)])).base = ANY ('{json,jsonb}'::regtype[]))
+              IS NOT FALSE
+        ORDER BY length(candidate) DESC LIMIT 1);
+END $$;
+
+-- What is wrong with the name of a field of that column, or null.
+CREATE OR REPLACE FUNCTION pgexport.field_problem(name text, parent text)
+RETURNS text LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE
+        WHEN octet_length(name) > 63 THEN 'is too long; like a column''s name, it may have 63 bytes'
+        WHEN cardinality(keys) > 8 THEN 'is too deep; a field may have 8 keys'
+        WHEN keys = '{}' OR EXISTS (SELECT FROM unnest(keys) AS key WHERE key ~ '^(>|''.*''$|$)')
+            THEN format('is not a field; write each key after -> with no quotes, as in %s->key', parent)
+    END
+    FROM string_to_array(substr(name, length(parent) + 3), '->') AS keys
+    WHERE name <> parent
+$$;
+
+-- Like column_target, for a name whose column_of is parent. A field's expr is jsonb.
+CREATE OR REPLACE FUNCTION pgexport.named_target(
+    field text, name text, parent text, report pgexport.export_reports, source pgexport.source, zone text)
+RETURNS pgexport.target LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    target pgexport.target := pgexport.column_target(field, parent, report, source, zone);
+    problem text;
+    key text;
+BEGIN
+    IF name = parent THEN
+        RETURN target;
+    END IF;
+    problem := pgexport.field_problem(name, parent);
+    IF problem IS NOT NULL THEN
+        PERFORM pgexport.refuse_field(field, pgexport.shown(name) || ' ' || problem);
+    END IF;
+    FOREACH key IN ARRAY string_to_array(substr(name, length(parent) + 3), '->') LOOP
+        target.expr := format('(%s OPERATOR(pg_catalog.->) %L)', target.expr, key);
+    END LOOP;
+    target.name := name;
+    target.kind := 'field';
+    target.cast_suffix := '';
+    RETURN target;
+END $$;
+
+-- Each is computed for every partition of the source.
+CREATE OR REPLACE FUNCTION pgexport.check_field_count(field text, count integer)
+RETURNS void LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT pgexport.refuse_field(field, 'list at most 200 fields inside JSON') WHERE count > 200
+$$;
+
+-- A string without its quotes. It is null for a field that is missing, or JSON's null.
+CREATE OR REPLACE FUNCTION pgexport.field_text_sql(expr text)
+RETURNS text LANGUAGE sql IMMUTABLE AS $$
+    SELECT '(' || expr || ' OPERATOR(pg_catalog.#>>) ''{}'')'
+$$;
+
+-- A field is compared as jsonb, never cast, so a row that holds another type raises nothing.
+CREATE OR REPLACE FUNCTION pgexport.field_condition_sql(target pgexport.target, operator text, value jsonb)
+RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    given text := jsonb_typeof(value);
+    holds text := format('pg_catalog.jsonb_typeof(%s) OPERATOR(pg_catalog.=) ', target.expr);
+    as_json pgexport.target := target;
+BEGIN
+    as_json.kind := 'jsonb';
+    IF operator = 'in' AND value @> '[null]' THEN
+        RETURN format('(%s OR %s)', pgexport.list_sql(as_json, value), pgexport.condition_sql(target, 'eq', 'null'));
+    ELSIF operator IN ('eq', 'in') OR operator = 'contains' AND given <> 'string' THEN
+        RETURN pgexport.condition_sql(as_json, operator, value);
+    ELSIF operator = 'contains_any' THEN
+        RETURN format('%s OPERATOR(pg_catalog.@>) ANY (%L::pg_catalog.jsonb[])', target.expr,
+            ARRAY(SELECT jsonb_build_array(item) FROM jsonb_array_elements(pgexport.as_list(value)) AS item));
+    ELSIF operator IN ('gt', 'gte', 'lt', 'lte') THEN
+        IF given IN ('object', 'array') THEN
+            PERFORM pgexport.refuse_value(target, value, format('%s a number or a string', operator));
+        END IF;
+        RETURN format('%s%L AND %s', holds, given, pgexport.comparison_sql(target, operator, value::text));
+    ELSIF given <> 'string' AND operator <> 'searches' THEN
+        PERFORM pgexport.refuse_value(target, value, format('%s a string', operator));
+    END IF;
+    target.expr := pgexport.field_text_sql(target.expr);
+    target.compared_as := 'text'::regtype;
+    RETURN format('%s''string'' AND %s', holds, pgexport.search_sql(target, operator, value));
+END $$;
