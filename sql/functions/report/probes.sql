@@ -11,7 +11,9 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
         'format', 'csv', 'compression', 'none',
         'options', pgexport.resolved_options('csv', NULL, NULL),
         'run_as', r.run_as,
-        'settings', pgexport.job_settings(r, src, report_probes.tenant_id, NULL, r.allowed_app_roles[1]))
+        'settings', pgexport.job_settings(r, src, report_probes.tenant_id,
+            CASE WHEN r.session_settings IS NOT NULL THEN repeat('0', 32) END,  -- reads as a number and as a UUID
+            r.allowed_app_roles[1]))
     FROM pgexport.export_reports r,
          pgexport.probed_source(r, report_probes.tenant_id) AS src,
          LATERAL (SELECT string_agg(DISTINCT format('s.%I', name), ', ')
