@@ -11,6 +11,7 @@ const ReachSource Ability = "source"
 // features are what this release knows and the first did not. The names are
 // those of pgexport.features_of.
 var features = []Ability{
+	"attach_file",
 	"bom",
 	"changed_column",
 	"column_formats",

@@ -22,7 +22,8 @@ func TestEraseLeavesNoPersonalDetail(t *testing.T) {
 		job := q.Add(t, fmt.Sprintf(`{
 			"requested_by": "zoltan", "app_role": "zoltan's role", "filters": {"email": "zoltan%[1]d@example.com"},
 			"labels": {"id": "zoltan"}, "file_name": "zoltan", "format": "xlsx", "options": {"sheet_name": "zoltan"},
-			"idempotency_key": "zoltan %[1]d", "notify_email": "zoltan@example.com", "metadata": {"who": "zoltan"}}`, len(erased)))
+			"idempotency_key": "zoltan %[1]d", "notify_email": "zoltan@example.com", "metadata": {"who": "zoltan"},
+			"return_url": "https://shop.example/zoltan"}`, len(erased)))
 		erased = append(erased, job)
 		links = append(links, pgtest.Value[string](t, q.App, "SELECT pgexport.download_url($1, NULL, 'zoltan')", job.ID))
 		return job

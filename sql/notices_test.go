@@ -14,6 +14,11 @@ func TestWhichEndsRecordNotices(t *testing.T) {
 	const mailed = `{"notify_email": "ann@example.com"}`
 	unheard := q.Add(t, mailed).Start(t).Finish(t, nil)
 	q.AnnounceSender(t) // which is down
+	const unlessEmpty = `{"notify_email": "ann@example.com", "skip_if_empty": true}`
+	empty := func(job *jobtest.Job) *jobtest.Job {
+		q.Daemon.Exec(t, "SELECT pgexport.finish_job($1, $2, $3, 'file:///test', repeat('0', 64), 0, 4, now(), NULL)", job.ID, job.Claim, job.Key)
+		return job
+	}
 
 	for name, c := range map[string]struct {
 		job  *jobtest.Job
@@ -24,6 +29,10 @@ func TestWhichEndsRecordNotices(t *testing.T) {
 		"done, no address":  {q.Add(t, `{}`).Start(t).Finish(t, nil), []string{"webhook"}},
 		"done, then gone":   {q.Add(t, `{}`).Start(t).Finish(t, nil).Set(t, "status = 'expired'"), []string{"webhook"}},
 		"failed":            {q.Add(t, mailed).Start(t).Fail(t, "timeout"), []string{"mail", "webhook"}},
+		"empty":             {empty(q.Add(t, mailed).Start(t)), []string{"mail", "webhook"}},
+		"empty, skipped":    {empty(q.Add(t, unlessEmpty).Start(t)), []string{"webhook"}},
+		"not empty":         {q.Add(t, unlessEmpty).Start(t).Finish(t, nil), []string{"mail", "webhook"}},
+		"failed, no rows":   {q.Add(t, unlessEmpty).Start(t).Fail(t, "timeout"), []string{"mail", "webhook"}},
 		"to be tried again": {q.Add(t, mailed).Start(t).Fail(t, "storage_failed"), nil},
 		"cancelled":         {q.Add(t, mailed).Call(t, "cancel"), []string{"webhook"}},
 		"cancelled twice":   {q.Add(t, `{}`).Call(t, "cancel").Call(t, "retry").Call(t, "cancel"), []string{"webhook", "webhook"}},
@@ -32,6 +41,23 @@ func TestWhichEndsRecordNotices(t *testing.T) {
 		if !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
+	}
+}
+
+func TestTheMailsSwitchesMakeAnotherRequest(t *testing.T) {
+	t.Parallel()
+	q := jobtest.New(t)
+	plain := q.Add(t, `{"filters": null}`)
+	for field, joins := range map[string]bool{
+		`"attach_file": true`: false, `"skip_if_empty": true`: false, `"return_url": "https://shop.example"`: true,
+	} {
+		if got := q.Add(t, `{"filters": null, `+field+`}`).ID == plain.ID; got != joins {
+			t.Errorf("with %s it joins: %v", field, got)
+		}
+	}
+	const released = `["orders", null, "42", null, null, null, null, null, null, null, "csv", "none", null, null]`
+	if !pgtest.Value[bool](t, q.DB, "SELECT request_hash = sha256($2) FROM pgexport.export_jobs WHERE id = $1", plain.ID, []byte(released)) {
+		t.Error("a plain request has lost its hash")
 	}
 }
 

@@ -38,6 +38,13 @@ func TestRequestFieldsThatAreRefused(t *testing.T) {
 		"requested_by":    {{long, "at most 1000 bytes"}},
 		"idempotency_key": {{long, "at most 1000 bytes"}},
 		"file_name":       {{long, "at most 1000 bytes"}},
+		"return_url": {
+			{`"/orders"`, "a whole http or https address"},
+			{`"javascript:alert(1)//https://shop.example"`, "a whole http or https address"},
+			{`"https:///orders"`, "a whole http or https address"},
+			{`"https://shop.example/\norders"`, "a whole http or https address"},
+			{`"https://shop.example/` + strings.Repeat("x", 8000) + `"`, "at most 8000 bytes"},
+		},
 		"notify_email": {
 			{`"ada"`, "one plain address"},
 			{`"ada@example.com, bob@example.com"`, "one plain address"},
@@ -67,6 +74,7 @@ func TestEqualRequestsAreStoredAlike(t *testing.T) {
 		{`"format": "csv"`, `"query": "", "requested_by": "", "app_role": "", "params": {}, "filters": [], "columns": [],
 			"labels": {"id": null}, "order_by": [], "format": "", "compression": " ", "options": {"time_zone": ""},
 			"file_name": " ", "idempotency_key": "", "notify_email": ""`},
+		{`"format": "csv"`, `"attach_file": false, "skip_if_empty": false, "return_url": " HTTPS://shop.example/orders?q=a b"`},
 		{`"format": "jsonl", "compression": "gzip"`, `"format": " JSONL\n", "compression": "GZip", "options": {"delimiter": ";"}`},
 		{`"order_by": ["total desc", "id"]`, `"order_by": [" total  DESC NULLS FIRST ", "id Asc nulls last"]`},
 		{`"filters": {"$or": [{"id": {"gte": 1}}]}`, `"filters": {"$OR": [{"id": {" GTE": 1}}]}`},

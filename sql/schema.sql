@@ -151,6 +151,9 @@ CREATE TABLE pgexport.export_jobs (
     file_key text,
     scheduled_for timestamp without time zone,
     features text[] DEFAULT '{}'::text[] NOT NULL,
+    return_url text,
+    attach_file boolean,
+    skip_if_empty boolean,
     CONSTRAINT acknowledged_has_marked CHECK (((acknowledged_at IS NULL) OR (sequence IS NOT NULL))),
     CONSTRAINT done_has_a_file CHECK (
 CASE
@@ -259,6 +262,7 @@ CREATE TABLE pgexport.links (
     valid_for interval,
     issued_to text,
     retired boolean DEFAULT false NOT NULL,
+    can_cancel boolean DEFAULT false NOT NULL,
     CONSTRAINT links_token_hash_check CHECK ((length(token_hash) = 32)),
     CONSTRAINT links_valid_for_check CHECK ((valid_for > '00:00:00'::interval))
 );

@@ -12,6 +12,12 @@ RETURNS boolean LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT created_at < now() - interval '1 day'
 $$;
 
+-- Whether the job's file is one that nobody asked to be sent.
+CREATE OR REPLACE FUNCTION pgexport.skipped_as_empty(job pgexport.export_jobs)
+RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT job.skip_if_empty IS TRUE AND job.status = 'done' AND job.rows_done = 0
+$$;
+
 -- Neither payload holds the job's error, which can quote any row.
 CREATE OR REPLACE FUNCTION pgexport.record_notices()
 RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -30,7 +36,8 @@ BEGIN
                 'rows_done', NEW.rows_done, 'bytes_done', NEW.bytes_done,
                 'file_sha256', NEW.file_sha256, 'metadata', NEW.metadata)));
     END IF;
-    IF NEW.notify_email IS NOT NULL AND NEW.status <> 'cancelled' AND EXISTS (SELECT FROM pgexport.senders('mail')) THEN
+    IF NEW.notify_email IS NOT NULL AND NEW.status <> 'cancelled' AND NOT pgexport.skipped_as_empty(NEW)
+       AND EXISTS (SELECT FROM pgexport.senders('mail')) THEN
         INSERT INTO pgexport.notices (job_id, kind, payload)
         VALUES (NEW.id, 'mail', jsonb_build_object('status', NEW.status, 'finished_at', NEW.finished_at));
     END IF;

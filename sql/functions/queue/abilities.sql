@@ -10,6 +10,7 @@ CREATE OR REPLACE FUNCTION pgexport.features_of(fields jsonb)
 RETURNS text[] LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     columns CONSTANT text[] := '{
+        attach_file,
         changed_column,
         column_formats,
         destination,

@@ -1,5 +1,21 @@
 -- What happens when an application inserts a job.
 
+-- What makes two requests equal. Fields that came after the first release count
+-- only when they are set, so that a request without them keeps its hash.
+CREATE OR REPLACE FUNCTION pgexport.hash_request(job pgexport.export_jobs)
+RETURNS bytea LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    later jsonb := jsonb_strip_nulls(jsonb_build_object(
+        'attach_file', job.attach_file,
+        'skip_if_empty', job.skip_if_empty
+    ));
+BEGIN
+    RETURN sha256(convert_to(concat(jsonb_build_array(
+        job.report, job.query, job.tenant_id, job.requested_by, job.app_role, job.params, job.filters,
+        job.columns, job.labels, job.order_by, job.format, job.compression, job.options, job.file_name
+    ), nullif(later, '{}')), 'UTF8'));
+END $$;
+
 -- Checks a request, and makes of it a row that is ready to queue. Whatever the
 -- caller put in the state columns is dropped.
 CREATE OR REPLACE FUNCTION pgexport.prepare_job(request pgexport.export_jobs)
@@ -36,6 +52,9 @@ BEGIN
     job.idempotency_key := request.idempotency_key;
     job.notify_email    := request.notify_email;
     job.metadata        := request.metadata;
+    job.return_url      := pgexport.normal_return_url(request.return_url);
+    job.attach_file     := nullif(request.attach_file, false);
+    job.skip_if_empty   := nullif(request.skip_if_empty, false);
 
     job.status          := 'queued';
     job.rows_done       := 0;
@@ -45,10 +64,7 @@ BEGIN
     job.queue_order     := nextval('pgexport.queue_order');
     job.lane            := 'unsized';
     job.enqueued_for    := CASE WHEN request.enqueued_for IN ('now', 'later') THEN request.enqueued_for END;
-    job.request_hash    := sha256(convert_to(jsonb_build_array(
-        job.report, job.query, job.tenant_id, job.requested_by, job.app_role, job.params, job.filters,
-        job.columns, job.labels, job.order_by, job.format, job.compression, job.options, job.file_name
-    )::text, 'UTF8'));
+    job.request_hash    := pgexport.hash_request(job);
     RETURN job;
 END $$;
 
