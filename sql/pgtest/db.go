@@ -3,8 +3,10 @@ package pgtest
 import (
 	"bytes"
 	"context"
+	"net"
 	"net/url"
 	"os/exec"
+	"strconv"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -82,6 +84,12 @@ func (db *DB) Via(t testing.TB, address string) *DB {
 	proxied := *db
 	proxied.URL = u.String()
 	return proxied.withPool(t)
+}
+
+// address is the host:port that this login connects to.
+func (db *DB) address() string {
+	config := db.Pool.Config().ConnConfig
+	return net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port)))
 }
 
 // Conn opens a connection that is closed when the test ends.

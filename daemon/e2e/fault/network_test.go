@@ -11,7 +11,7 @@ import (
 func TestACutConnectionCostsOneAttempt(t *testing.T) {
 	t.Parallel()
 	d := rig.NewDrill(t)
-	network := rig.NewNetwork(t, d.Exporter)
+	network := pgtest.NewProxy(t, d.Exporter)
 	daemon := d.Serve("--database-url", network.URL)
 	id := d.MidExport()
 
@@ -26,7 +26,7 @@ func TestACutConnectionCostsOneAttempt(t *testing.T) {
 func TestAStalledSourceIsLeftForANewConnection(t *testing.T) {
 	t.Parallel()
 	d := rig.NewDrill(t)
-	network := rig.NewNetwork(t, d.Exporter)
+	network := pgtest.NewProxy(t, d.Exporter)
 	daemon := d.Serve("--source-url", network.URL, rig.ShortLease)
 	id := d.MidExport()
 
@@ -42,7 +42,7 @@ func TestAStalledSourceIsLeftForANewConnection(t *testing.T) {
 func TestAnExportOutlivesStalledQueueConnections(t *testing.T) {
 	t.Parallel()
 	d := rig.NewDrill(t)
-	network := rig.NewNetwork(t, d.Exporter)
+	network := pgtest.NewProxy(t, d.Exporter)
 	daemon := d.Serve("--database-url", network.URL, "--source-url", d.Exporter.URL, "--lease=15s")
 	id := d.MidExport()
 	d.WaitForHeartbeats(id, 1)
@@ -58,7 +58,7 @@ func TestAnExportOutlivesStalledQueueConnections(t *testing.T) {
 func TestAWorkerThatIsCutOffStopsByItself(t *testing.T) {
 	t.Parallel()
 	d := rig.NewDrill(t)
-	network := rig.NewNetwork(t, d.Exporter)
+	network := pgtest.NewProxy(t, d.Exporter)
 	daemon := d.Serve("--database-url", network.URL, "--source-url", d.Exporter.URL, rig.ShortLease)
 	id := d.MidExport()
 
@@ -74,7 +74,7 @@ func TestAWorkerThatIsCutOffStopsByItself(t *testing.T) {
 func TestAFinishThatArrivesLateChangesNothing(t *testing.T) {
 	t.Parallel()
 	d := rig.NewDrill(t)
-	network := rig.NewNetwork(t, d.Exporter)
+	network := pgtest.NewProxy(t, d.Exporter)
 	late := d.Serve("--database-url", network.URL, "--source-url", d.Exporter.URL, rig.ShortLease)
 	id := d.MidExport()
 
@@ -95,7 +95,7 @@ func TestAFinishThatArrivesLateChangesNothing(t *testing.T) {
 func TestAFileSurvivesACutJustAfterItsCommit(t *testing.T) {
 	t.Parallel()
 	d := rig.NewDrill(t)
-	network := rig.NewNetwork(t, d.Exporter)
+	network := pgtest.NewProxy(t, d.Exporter)
 	daemon := d.Serve("--database-url", network.URL)
 
 	network.CutAfterCommit(rig.FinishReply)
@@ -114,7 +114,7 @@ func TestAFileSurvivesACutJustAfterItsCommit(t *testing.T) {
 func TestAClaimWhoseReplyIsLostCostsNoAttempt(t *testing.T) {
 	t.Parallel()
 	d := rig.NewDrill(t)
-	network := rig.NewNetwork(t, d.Exporter)
+	network := pgtest.NewProxy(t, d.Exporter)
 	daemon := d.Serve("--database-url", network.URL)
 	running := d.MidExport()
 
@@ -136,7 +136,7 @@ func TestAClaimWhoseReplyIsLostCostsNoAttempt(t *testing.T) {
 func TestSIGTERMEndsADaemonThatIsCutOff(t *testing.T) {
 	t.Parallel()
 	d := rig.NewDrill(t)
-	network := rig.NewNetwork(t, d.Exporter)
+	network := pgtest.NewProxy(t, d.Exporter)
 	daemon := d.Serve("--database-url", network.URL, rig.ShortLease)
 	id := d.MidExport()
 
@@ -151,7 +151,7 @@ func TestSIGTERMEndsADaemonThatIsCutOff(t *testing.T) {
 func TestADeadListenerIsNoticedAndReplaced(t *testing.T) {
 	t.Parallel()
 	d := rig.NewDrill(t)
-	network := rig.NewNetwork(t, d.Exporter)
+	network := pgtest.NewProxy(t, d.Exporter)
 	daemon := d.Serve("--direct-url", network.URL, "--lease=20s")
 	daemon.WaitForMetric("pgexport_listener_up", 1)
 

@@ -123,7 +123,7 @@ func (s *soak) failOver(int, []string) {
 	s.server = replica
 	s.MoveTo(replica)
 	for _, network := range s.networks {
-		network.Redirect(rig.AddressOf(s.T, s.Exporter))
+		network.Redirect(s.Exporter)
 	}
 }
 
@@ -133,7 +133,7 @@ func (s *soak) cutAfterCommit(reply string) {
 		network.CutAfterCommit(reply)
 	}
 	s.probe("all_orders")
-	pgtest.Eventually(s.T, "a cut after COMMIT", func() bool { return slices.ContainsFunc(s.networks[:], (*rig.Network).WasCut) })
+	pgtest.Eventually(s.T, "a cut after COMMIT", func() bool { return slices.ContainsFunc(s.networks[:], (*pgtest.Proxy).WasCut) })
 	for _, network := range s.networks {
 		network.Reconnect()
 	}

@@ -30,7 +30,7 @@ type soak struct {
 	rows     int
 	server   *pgtest.Server
 	daemons  [soakDaemons]*rig.Process
-	networks [soakDaemons]*rig.Network
+	networks [soakDaemons]*pgtest.Proxy
 
 	expected map[string]expectation // by job id
 	faults   map[string]int         // how often each struck
@@ -107,7 +107,7 @@ func newSoak(t *testing.T) *soak {
 
 	dropRoot(s.Site)
 	for i := range s.daemons {
-		s.networks[i] = rig.NewNetwork(t, s.Exporter)
+		s.networks[i] = pgtest.NewProxy(t, s.Exporter)
 		s.start(i)
 	}
 	return s

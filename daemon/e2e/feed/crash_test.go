@@ -1,13 +1,9 @@
 package feed
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"net"
-	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -19,107 +15,16 @@ import (
 	"pgexport/sql/pgtest"
 )
 
-// commitTrap is a proxy that can cut a connection at the COMMIT of a mark, which is the only
-// COMMIT that a daemon sends by itself in the simple protocol.
-type commitTrap struct {
-	url  string
-	next atomic.Pointer[commitCut]
-}
-
-type commitCut struct {
-	committed bool   // the server gets the COMMIT, and only its reply is lost
-	before    func() // runs before the daemon can notice
-	done      chan struct{}
-}
-
-func newCommitTrap(s *rig.Site) *commitTrap {
-	s.T.Helper()
-	database, err := url.Parse(s.Exporter.URL)
-	rig.Must(s.T, err)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.Must(s.T, err)
-	s.T.Cleanup(func() { _ = listener.Close() })
-
-	trap := &commitTrap{url: s.Exporter.Via(s.T, listener.Addr().String()).URL}
-	go func() {
-		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go trap.relay(client, database.Host)
-		}
-	}()
-	return trap
-}
-
-// arm cuts the next COMMIT, and returns a condition that holds once it has.
-func (trap *commitTrap) arm(committed bool, before func()) (sprung func() bool) {
-	cut := &commitCut{committed, before, make(chan struct{})}
-	trap.next.Store(cut)
-	return func() bool {
-		select {
-		case <-cut.done:
-			return true
-		default:
-			return false
-		}
-	}
-}
-
-func (trap *commitTrap) relay(client net.Conn, address string) {
-	defer client.Close()
-	server, err := net.Dial("tcp", address)
-	if err != nil {
-		return
-	}
-	defer server.Close()
-
-	var muted atomic.Bool
-	replied := make(chan struct{})
-	go func() {
-		defer close(replied)
-		if forward(client, server, func([]byte) bool { return !muted.Load() }); !muted.Load() {
-			_ = client.Close()
-		}
-	}()
-	forward(server, client, func(message []byte) bool {
-		if !bytes.Equal(message, []byte("Q\x00\x00\x00\x0bCOMMIT\x00")) {
-			return true
-		}
-		cut := trap.next.Swap(nil)
-		if cut == nil {
-			return true
-		}
-		if muted.Store(true); cut.committed {
-			_, _ = server.Write(message)
-			<-replied
-		}
-		cut.before()
-		close(cut.done)
-		return false
-	})
-}
-
-// forward copies until either side closes, or pass refuses what was read.
-func forward(to io.Writer, from io.Reader, pass func([]byte) bool) {
-	buffer := make([]byte, 64<<10)
-	for {
-		n, err := from.Read(buffer)
-		if err != nil || !pass(buffer[:n]) {
-			return
-		}
-		if _, err := to.Write(buffer[:n]); err != nil {
-			return
-		}
-	}
-}
-
+// A mark's is the only COMMIT that a daemon sends by itself, so TrapCommit meets no other.
 func TestFeedLooksUpAnUnansweredCommit(t *testing.T) {
 	t.Parallel()
 	s := rig.NewSite(t)
 	s.LoadFeed(200)
-	trap := newCommitTrap(s)
-	p := s.Serve("--database-url", trap.url)
+	proxy := pgtest.NewProxy(t, s.Exporter)
+	p := s.Serve("--database-url", proxy.URL)
 
 	for i, committed := range []bool{true, false} {
-		sprung := trap.arm(committed, func() {})
+		sprung := proxy.TrapCommit(committed, func() {})
 		j := s.WaitFor(s.Insert(fmt.Sprintf(`{"report": "feed", "filters": {"id": {"lte": %d}}}`, 100*(i+1))), "done")
 		pgtest.Eventually(t, "the COMMIT was cut", sprung)
 		if j.Attempts != i+1 {
@@ -151,8 +56,8 @@ func testFeedThroughCrashes(t *testing.T, rows, rounds int, lease string) {
 	s.Set("retry_backoff = '0'")
 	gate := gatedMark(s)
 	gate.Open()
-	trap := newCommitTrap(s)
-	start := func() *rig.Process { return s.Serve("--database-url", trap.url, "--lease", lease, "--workers", "2") }
+	proxy := pgtest.NewProxy(t, s.Exporter)
+	start := func() *rig.Process { return s.Serve("--database-url", proxy.URL, "--lease", lease, "--workers", "2") }
 	daemons := []*rig.Process{start(), start()}
 	stopWriters := writeLate(s, 3)
 
@@ -186,7 +91,7 @@ func testFeedThroughCrashes(t *testing.T, rows, rounds int, lease string) {
 			daemons[random.IntN(2)].Kill()
 			gate.Open()
 		default: // just before COMMIT, and just after
-			sprung := trap.arm(moment%4 == 3, killBoth)
+			sprung := proxy.TrapCommit(moment%4 == 3, killBoth)
 			send(upTo)
 			pgtest.Eventually(t, "a job gets to its COMMIT", sprung)
 		}

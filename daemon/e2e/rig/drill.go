@@ -20,6 +20,12 @@ const (
 	UngatedRequest = `{"report": "all_orders", "options": {"profile": "data"}, "max_attempts": 10}`
 )
 
+// What only the server's replies to a claim and to a finish have, for CutAfterCommit.
+const (
+	ClaimReply  = ".segments"
+	FinishReply = "\x00\x00\x00\x04done"
+)
+
 // Drill is a site where a fault is about to strike an export.
 type Drill struct {
 	*Site
