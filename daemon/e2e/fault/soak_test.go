@@ -13,13 +13,13 @@ import (
 
 var (
 	soakSeed = flag.Uint64("soak.seed", 1, "picks the soak's jobs and faults")
-	soakJobs = flag.Int("soak.jobs", 150, "how many jobs the soak runs")
+	soakJobs = flag.Int("soak.jobs", 180, "how many jobs the soak runs")
 )
 
 const (
 	soakDaemons, soakTenants             = 3, 50
 	soakMaxRunning, soakMaxRunningTenant = 6, 2
-	jobsPerFault                         = 25
+	maxJobsPerFault                      = 25
 )
 
 // soak is a site with three daemons, each behind a network of its own. The seed
@@ -49,6 +49,8 @@ func TestSoak(t *testing.T) {
 	s := newSoak(t)
 	began := time.Now()
 
+	// A short soak has smaller batches, so that it too goes through the whole deck.
+	jobsPerFault := min(max(*soakJobs/len(soakFaults), 1), maxJobsPerFault)
 	var deck []fault
 	for left := *soakJobs; left > 0; left -= jobsPerFault {
 		if len(deck) == 0 {
@@ -81,6 +83,9 @@ func TestSoak(t *testing.T) {
 		daemon.Stop()
 	}
 	s.report(took)
+	if len(s.faults) < len(soakFaults) {
+		t.Errorf("only %d of the %d faults struck", len(s.faults), len(soakFaults))
+	}
 }
 
 func newSoak(t *testing.T) *soak {
