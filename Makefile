@@ -8,8 +8,6 @@ PKG ?= ./...
 # Go's test cache knows nothing of the server or of the binary that a test builds.
 # Vetting is left to lint.
 GO_TEST := go test -count=1 -vet=off $(if $(filter 1,$(RACE)),-race)
-# Tests of leases and timeouts mostly wait, so more packages run at once than there are cores.
-AT_ONCE := $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 
 GOLANGCI_LINT ?= golangci-lint
 MODULES := . $(dir $(wildcard daemon/*/go.mod))
@@ -26,7 +24,7 @@ demo: build postgres ## Export sample orders from a private PostgreSQL
 	@bin/pgexport demo $(ARGS)
 
 test: postgres ## Run the tests that need only PostgreSQL; RACE=1 adds the race detector
-	$(GO_TEST) -p $(AT_ONCE) $(ARGS) $(PKG)
+	$(GO_TEST) $(ARGS) $(PKG)
 
 test-interop: postgres ## Run the tests that need other programs, which .ci/run lists
 	$(GO_TEST) -tags interop -run '^TestInterop' $(ARGS) $(PKG)
