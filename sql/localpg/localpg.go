@@ -10,6 +10,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -38,6 +39,10 @@ type Options struct {
 	Durable bool
 	// Settings are more server settings, each as "name=value".
 	Settings []string
+	// Cache, if set, is a directory that keeps what initdb writes, so that later
+	// servers can unpack it, which is several times faster. They all have the
+	// same system identifier.
+	Cache string
 }
 
 // A Server is a private PostgreSQL cluster. The methods that start and stop it
@@ -59,7 +64,11 @@ func New(ctx context.Context, options Options) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{Installation: installation, options: options, password: rand.Text()}
-	if err := s.create(ctx, s.initdb); err != nil {
+	fill := s.initdb
+	if options.Cache != "" {
+		fill = s.initFromCache
+	}
+	if err := s.create(ctx, fill); err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -97,10 +106,16 @@ func (s *Server) initdb(ctx context.Context) error {
 }
 
 func (s *Server) run(ctx context.Context, program string, args ...string) error {
-	cmd := s.dir.Command(ctx, s.Program(program), args...)
+	return s.feed(ctx, nil, s.Program(program), args...)
+}
+
+// feed runs a program as the server's user, with that input.
+func (s *Server) feed(ctx context.Context, input io.Reader, path string, args ...string) error {
+	cmd := s.dir.Command(ctx, path, args...)
 	cmd.Env = append(Environ(), "PGPASSWORD="+s.password)
+	cmd.Stdin = input
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w\n%s", program, errors.Join(context.Cause(ctx), err), output)
+		return fmt.Errorf("%s: %w\n%s", filepath.Base(path), errors.Join(context.Cause(ctx), err), output)
 	}
 	return nil
 }

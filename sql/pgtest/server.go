@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -48,7 +50,14 @@ func startServer(settings []string) (*Server, error) {
 	ctx, cancel := patiently()
 	defer cancel()
 	defaults := []string{"max_connections=300", "wal_retrieve_retry_interval=100ms", "shared_preload_libraries=plpgsql"}
-	local, err := localpg.New(ctx, localpg.Options{Settings: append(defaults, settings...)})
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return nil, err
+	}
+	local, err := localpg.New(ctx, localpg.Options{
+		Settings: append(defaults, settings...),
+		Cache:    filepath.Join(cache, "pgexport-test"),
+	})
 	if err != nil {
 		return nil, err
 	}
