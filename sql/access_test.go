@@ -27,6 +27,8 @@ var abilities = map[string]string{
 	"DELETE FROM pgexport.export_events":                        "",
 	"UPDATE pgexport.export_reports SET allowed_columns = NULL": "",
 	"UPDATE pgexport.export_settings SET paused = true":         "",
+	"SELECT pgexport.adopt()":                                   "",
+	"SELECT pgexport.detach_copy()":                             "",
 	"SELECT FROM pgexport.links":                                "",
 	"SELECT pgexport.grant_access(current_user::text, 'adhoc')": "",
 }

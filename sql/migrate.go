@@ -33,6 +33,13 @@ type migration struct {
 	Version int
 }
 
+type script struct {
+	Version    int
+	Checksum   string
+	Migrations []migration
+	Functions  []file
+}
+
 // Version is the schema version that this binary installs and needs.
 func Version() int {
 	return len(read("migrations/*.sql"))
@@ -41,21 +48,17 @@ func Version() int {
 // Script returns the SQL that brings any earlier schema, or none, up to Version
 // in one transaction. It does nothing to a schema that is current or newer.
 func Script() string {
-	var script struct {
-		Version    int
-		Checksum   string
-		Migrations []migration
-		Functions  []file
-	}
-	script.Version = Version()
+	s := script{Version: Version(), Functions: read("functions/*/*.sql")}
 	for i, f := range read("migrations/*.sql") {
-		script.Migrations = append(script.Migrations, migration{f, i + 1})
+		s.Migrations = append(s.Migrations, migration{f, i + 1})
 	}
-	script.Functions = read("functions/*/*.sql")
-	script.Checksum = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, script.Functions)))
+	s.Checksum = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, s.Functions)))
+	return render("migrate.sql.tmpl", s)
+}
 
+func render(name string, data script) string {
 	var sql strings.Builder
-	if err := template.Must(template.ParseFS(files, "migrate.sql.tmpl")).Execute(&sql, script); err != nil {
+	if err := template.Must(template.ParseFS(files, "migrate.sql.tmpl")).ExecuteTemplate(&sql, name, data); err != nil {
 		panic(err) // the template and its data are both compiled in
 	}
 	return sql.String()
@@ -64,6 +67,10 @@ func Script() string {
 // Migrate runs Script. Any number of callers may do so at once, also through a
 // transaction pooler.
 func Migrate(ctx context.Context, conn *pgx.Conn) error {
+	// These go ahead by themselves, since a database in another encoding cannot read the rest.
+	if _, err := conn.PgConn().Exec(ctx, render("requirements", script{})).ReadAll(); err != nil {
+		return fmt.Errorf("migrate: %w", err)
+	}
 	_, err := conn.PgConn().Exec(ctx, Script()).ReadAll()
 	if err == nil {
 		return nil

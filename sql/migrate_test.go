@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
 	"pgexport/sql"
@@ -53,6 +54,58 @@ func TestMigrateNeedsOnlyASchemaOfItsOwn(t *testing.T) {
 	}
 	db.Exec(t, "CREATE SCHEMA pgexport AUTHORIZATION "+owner.User)
 	mustMigrate(t, owner)
+}
+
+func TestMigrateNamesTheEncodingThatItNeeds(t *testing.T) {
+	t.Parallel()
+	db := pgtest.Empty(t).Super(t)
+	db.Exec(t, "CREATE DATABASE latin TEMPLATE template0 ENCODING LATIN1 LOCALE 'C'")
+	t.Cleanup(func() { db.Exec(t, "DROP DATABASE latin WITH (FORCE)") })
+	config := db.Conn(t).Config()
+	config.Database, config.RuntimeParams["client_encoding"] = "latin", "UTF8"
+	conn, err := pgx.ConnectConfig(t.Context(), config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close(t.Context())
+	if err := sql.Migrate(t.Context(), conn); err == nil || !strings.Contains(err.Error(), "needs a UTF8 database, and this one is LATIN1") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// Whichever table the application starts with, and whichever it goes on to.
+func TestMigrateGivesWayToTheApplication(t *testing.T) {
+	t.Parallel()
+	for _, first := range []string{"SELECT pgexport.cancel(gen_random_uuid())", "TABLE pgexport.export_reports", "TABLE pgexport.export_settings"} {
+		t.Run(first, func(t *testing.T) {
+			t.Parallel()
+			db := pgtest.New(t)
+			db.Exec(t, classesReport)
+			outdate(t, db)
+			app, migrator := db.Conn(t), db.Conn(t)
+			if _, err := app.Exec(t.Context(), "BEGIN; "+first); err != nil {
+				t.Fatal(err)
+			}
+
+			var migration errgroup.Group
+			migration.Go(func() error { return sql.Migrate(t.Context(), migrator) })
+			pgtest.Eventually(t, "migrate has waited past its own check for a deadlock", func() bool {
+				return pgtest.Value[bool](t, db, "SELECT EXISTS (SELECT FROM pg_locks WHERE pid = $1 AND waitstart < now() - interval '1.1 s')",
+					migrator.PgConn().PID())
+			})
+			if held := pgtest.Value[[]string](t, db, `
+				SELECT ARRAY(SELECT c.relname::text FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
+				             WHERE pid = $1 AND granted AND relnamespace = 'pgexport'::regnamespace)`, migrator.PgConn().PID()); len(held) > 0 {
+				t.Errorf("migrate waits while it holds %v", held)
+			}
+			if _, err := app.Exec(t.Context(), "INSERT INTO pgexport.export_jobs (report) VALUES ('classes'); COMMIT"); err != nil {
+				t.Errorf("the application got %v", err)
+			}
+			if err := migration.Wait(); err != nil {
+				t.Error(err)
+			}
+		})
+	}
 }
 
 func TestMigrateGivesUpOnALockAndChangesNothing(t *testing.T) {

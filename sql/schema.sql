@@ -154,6 +154,7 @@ CREATE TABLE pgexport.export_jobs (
     return_url text,
     attach_file boolean,
     skip_if_empty boolean,
+    made_in text,
     CONSTRAINT acknowledged_has_marked CHECK (((acknowledged_at IS NULL) OR (sequence IS NOT NULL))),
     CONSTRAINT done_has_a_file CHECK (
 CASE
@@ -246,6 +247,7 @@ CASE
     WHEN by_application THEN NULLIF((job ->> 'requested_by'::text), ''::text)
     ELSE NULL::text
 END) STORED,
+    made_in text,
     CONSTRAINT paused_has_no_next_run CHECK (((NOT paused) OR (next_run_at IS NULL)))
 );
 
@@ -253,6 +255,15 @@ CREATE TABLE pgexport.feed_sequences (
     report text NOT NULL,
     tenant_id text,
     last_sequence bigint NOT NULL
+);
+ALTER TABLE ONLY pgexport.feed_sequences REPLICA IDENTITY FULL;
+
+CREATE TABLE pgexport.lineages (
+    id uuid DEFAULT gen_random_uuid() NOT NULL,
+    home text NOT NULL,
+    attended boolean DEFAULT false NOT NULL,
+    home_lives boolean DEFAULT false NOT NULL,
+    server_start timestamp with time zone
 );
 
 CREATE TABLE pgexport.links (
@@ -323,6 +334,7 @@ CREATE TABLE pgexport.stored_settings (
     CONSTRAINT stored_settings_small_rows_check CHECK ((small_rows >= 0)),
     CONSTRAINT stored_settings_yield_after_check CHECK ((yield_after >= '00:00:00'::interval))
 );
+ALTER TABLE ONLY pgexport.stored_settings REPLICA IDENTITY FULL;
 
 CREATE TABLE pgexport.turns (
     lane text NOT NULL,
@@ -344,6 +356,8 @@ ALTER TABLE ONLY pgexport.export_schedules
     ADD CONSTRAINT export_schedules_pkey PRIMARY KEY (name);
 ALTER TABLE ONLY pgexport.feed_sequences
     ADD CONSTRAINT feed_sequences_report_tenant_id_key UNIQUE NULLS NOT DISTINCT (report, tenant_id);
+ALTER TABLE ONLY pgexport.lineages
+    ADD CONSTRAINT lineages_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY pgexport.links
     ADD CONSTRAINT links_pkey PRIMARY KEY (token_hash);
 ALTER TABLE ONLY pgexport.loose_files

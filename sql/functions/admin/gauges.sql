@@ -20,6 +20,7 @@ SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS 
         'pending_notices', (SELECT count(*) FROM pgexport.notices),
         'feeds', ARRAY(SELECT to_jsonb(f) FROM pgexport.unacknowledged_files() AS f),
         'failing_schedules', (SELECT count(*) FROM pgexport.failing_schedules()),
+        'held', to_jsonb(pgexport.held_back()),
         'paused', (SELECT paused FROM pgexport.export_settings))
 $$;
 

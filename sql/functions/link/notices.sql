@@ -55,6 +55,7 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     WITH due AS MATERIALIZED (
         SELECT d.id FROM pgexport.notices d
         WHERE d.kind = claim_notices.kind AND d.due_at <= coalesce(due_by, now())
+          AND (NOT (SELECT pgexport.is_holding()) OR EXISTS (SELECT FROM pgexport.own_jobs() o WHERE o.id = d.job_id))
         ORDER BY d.due_at LIMIT n
         FOR UPDATE SKIP LOCKED)
     UPDATE pgexport.notices c SET due_at = clock_timestamp() + lease, attempts = c.attempts + 1

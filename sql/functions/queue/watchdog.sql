@@ -29,11 +29,13 @@ RETURNS integer LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_t
 $$;
 
 -- Those of the backends' tags that name an attempt of ours that is over. A tag
--- of a job that is not in this table is another installation's business.
+-- of a job that is not in this table is another installation's business,
+-- and an inherited job may be running in this copy's original.
 CREATE OR REPLACE FUNCTION pgexport.abandoned_attempts(tags text[])
 RETURNS text[] LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT ARRAY(
         SELECT tag FROM unnest(tags) AS tag
         JOIN pgexport.export_jobs j ON j.id = substring(tag FROM '[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}')::uuid
-        WHERE (pgexport.attempt_tag(j.id, j.claim) = tag AND j.lease_expires_at > clock_timestamp()) IS NOT TRUE)
+        WHERE (pgexport.attempt_tag(j.id, j.claim) = tag AND j.lease_expires_at > clock_timestamp()) IS NOT TRUE
+          AND NOT (pgexport.is_holding() AND pgexport.is_inherited(j.made_in)))
 $$;

@@ -64,6 +64,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT name, xmin::text, cron, time_zone, next_run_at, counts_from, now()
     FROM pgexport.export_schedules
     WHERE NOT paused AND (next_run_at <= now() OR next_run_at IS NULL) AND coalesce(retry_at <= now(), true)
+      AND name NOT IN (SELECT name FROM pgexport.held_schedules())
     ORDER BY next_run_at, by_application, name
 $$;
 
