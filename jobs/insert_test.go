@@ -67,6 +67,29 @@ func TestAnIdempotencyKeyIsUniqueWithinATenant(t *testing.T) {
 	}
 }
 
+func TestAKeyThatJoinedAJobIsTaken(t *testing.T) {
+	q := newQueue(t)
+	const request = `{"report": "things", "tenant_id": "a", "idempotency_key": "k"}`
+	id := q.insert(`{}`)
+	want(t, "joined", q.enqueue(request), id)
+
+	wantRefusal(t, q.tryInsert(`{"idempotency_key": "k", "format": "xlsx"}`), "23505", "idempotency_key")
+	q.insert(`{"idempotency_key": "k", "format": "xlsx", "tenant_id": "b"}`)
+	want(t, "the first request again", q.enqueue(request), id)
+}
+
+func TestAKeyThatTwoTookAtOnceStillLeadsEachToItsJob(t *testing.T) {
+	q := newQueue(t)
+	const request = `{"report": "things", "tenant_id": "a", "idempotency_key": "k"}`
+	id := q.insert(`{}`)
+	joining := q.leaveOpen(q.app, "SELECT pgexport.enqueue($1)", request)
+	other := q.insert(`{"idempotency_key": "k", "format": "xlsx"}`)
+	must(t, joining.Commit(t.Context()))
+
+	want(t, "first request", q.enqueue(request), id)
+	want(t, "second request", q.enqueue(strings.Replace(request, "}", `, "format": "xlsx"}`, 1)), other)
+}
+
 func TestNotificationsComeOnceAStatementAndNeverFromHeartbeats(t *testing.T) {
 	q := newQueue(t)
 	listener := q.app.Conn(t)

@@ -50,7 +50,7 @@ BEGIN
     INSERT INTO pgexport.export_events (job_id, kind) SELECT unnest(ids), 'erased';
 
     IF ids <> '{}' THEN
-        NOTIFY pgexport_stop;
+        PERFORM pgexport.hint('pgexport_stop');
     END IF;
     RETURN cardinality(ids);
 END $$;

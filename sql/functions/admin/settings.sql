@@ -32,7 +32,7 @@ BEGIN
     settings := jsonb_populate_record(settings, coalesce(changes, '{}'));
     DELETE FROM pgexport.stored_settings;
     INSERT INTO pgexport.stored_settings SELECT settings.*;
-    NOTIFY export_jobs;
+    PERFORM pgexport.hint('export_jobs');
     RETURN NEW;
 END $$;
 

@@ -10,14 +10,14 @@ BEGIN
 
     UPDATE pgexport.export_jobs j SET status = 'cancelled' WHERE j.id = cancel.id AND status = 'queued';
     IF FOUND THEN
-        NOTIFY pgexport_stop;  -- it may have segments to sweep
+        PERFORM pgexport.hint('pgexport_stop');  -- it may have segments to sweep
         RETURN true;
     END IF;
 
     INSERT INTO pgexport.cancel_requests (job_id)
     SELECT j.id FROM pgexport.export_jobs j WHERE j.id = cancel.id AND status IN ('queued', 'running');
     IF FOUND THEN
-        NOTIFY pgexport_stop;
+        PERFORM pgexport.hint('pgexport_stop');
     END IF;
     RETURN FOUND;
 END $$;
@@ -59,7 +59,7 @@ BEGIN
     UPDATE pgexport.export_jobs j SET status = 'expired', expires_at = least(expires_at, clock_timestamp())
     WHERE j.id = discard.id AND status = 'done' AND expires_at IS NOT NULL;
     IF FOUND THEN
-        NOTIFY pgexport_stop;  -- wakes the janitor
+        PERFORM pgexport.hint('pgexport_stop');  -- wakes the janitor
     END IF;
     RETURN FOUND;
 END $$;

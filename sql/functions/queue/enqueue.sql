@@ -44,7 +44,8 @@ BEGIN
             FROM pgexport.export_events e JOIN pgexport.export_jobs j ON j.id = e.job_id
             WHERE e.kind = 'joined' AND e.detail ->> 'idempotency_key' = job.idempotency_key
         ) AS keyed
-        WHERE tenant_id IS NOT DISTINCT FROM job.tenant_id;
+        WHERE tenant_id IS NOT DISTINCT FROM job.tenant_id
+        ORDER BY request_hash = job.request_hash DESC NULLS LAST;  -- two at once may both have taken the key
 
         IF twin.request_hash = job.request_hash THEN
             RETURN twin.id;
@@ -81,6 +82,28 @@ BEGIN
     END IF;
     RETURN twin.id;
 END $$;
+
+-- A key that joined a job is in no job's row, so the unique index does not know it.
+CREATE OR REPLACE FUNCTION pgexport.refuse_joined_key()
+RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    joined uuid := (
+        SELECT j.id FROM pgexport.export_events e JOIN pgexport.export_jobs j ON j.id = e.job_id
+        WHERE e.kind = 'joined' AND e.detail ->> 'idempotency_key' = NEW.idempotency_key
+          AND j.tenant_id IS NOT DISTINCT FROM NEW.tenant_id AND j.request_hash <> NEW.request_hash LIMIT 1);
+BEGIN
+    IF joined IS NOT NULL THEN
+        RAISE unique_violation USING COLUMN = 'idempotency_key', CONSTRAINT = 'export_jobs_idempotency_key',
+            MESSAGE = format('idempotency_key %L belongs to job %s, which is a different request', NEW.idempotency_key, joined),
+            HINT = 'Use a new key for each request.';
+    END IF;
+    RETURN NEW;
+END $$;
+
+-- By its name it fires after before_insert, which sets request_hash.
+CREATE OR REPLACE TRIGGER refuse_joined_key BEFORE INSERT ON pgexport.export_jobs
+FOR EACH ROW WHEN (NEW.idempotency_key IS NOT NULL) EXECUTE FUNCTION pgexport.refuse_joined_key();
 
 -- Concurrent callers meet on a unique index. DO NOTHING takes no lock on the
 -- job that won, so a caller's open transaction cannot block its heartbeat.

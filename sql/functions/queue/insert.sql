@@ -131,7 +131,7 @@ BEGIN
             HINT = 'Try again in a minute, or raise the limit in pgexport.export_settings.';
     END IF;
 
-    NOTIFY export_jobs;
+    PERFORM pgexport.hint('export_jobs');
     RETURN NULL;
 END $$;
 

@@ -36,7 +36,7 @@ BEGIN
 
     CASE NEW.status
     WHEN 'queued' THEN
-        NOTIFY export_jobs;
+        PERFORM pgexport.hint('export_jobs');
     WHEN 'running' THEN
         INSERT INTO pgexport.export_events (job_id, kind, detail)
         VALUES (NEW.id, 'started', jsonb_build_object('attempt', NEW.attempts, 'worker', NEW.worker,
@@ -46,7 +46,7 @@ BEGIN
     ELSE
         INSERT INTO pgexport.export_events (job_id, kind, detail)
         VALUES (NEW.id, 'finished', jsonb_strip_nulls(jsonb_build_object('status', NEW.status, 'error_code', NEW.error_code)));
-        PERFORM pg_notify('export_jobs_finished', NEW.id::text);
+        PERFORM pgexport.hint('export_jobs_finished', NEW.id::text);
     END CASE;
     RETURN NULL;
 END $$;
