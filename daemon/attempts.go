@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -48,17 +47,14 @@ func (a *attempt) stuck(lease time.Duration) bool {
 // attempts is the set that a daemon is running.
 type attempts struct {
 	mu      sync.Mutex
-	running map[*attempt]struct{}
+	running []*attempt
 	ended   sync.WaitGroup
 }
 
 func (s *attempts) add(a *attempt) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.running == nil {
-		s.running = map[*attempt]struct{}{}
-	}
-	s.running[a] = struct{}{}
+	s.running = append(s.running, a)
 	s.ended.Add(1)
 }
 
@@ -68,14 +64,14 @@ func (s *attempts) remove(a *attempt) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.running, a)
+	s.running = slices.DeleteFunc(s.running, func(other *attempt) bool { return other == a })
 	s.ended.Done()
 }
 
 func (s *attempts) all() []*attempt {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Collect(maps.Keys(s.running))
+	return slices.Clone(s.running)
 }
 
 func (s *attempts) count(lane jobs.Lane) int {

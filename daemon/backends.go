@@ -10,49 +10,52 @@ import (
 	"pgexport/jobs/export"
 )
 
-// watchBackends looks after exports from the source's side: it ends the
+// backendWatcher looks after exports from a source's side: it ends the
 // backends of attempts that are over, and has ours yield to a blocked migration.
-func (d *daemon) watchBackends(ctx context.Context) {
-	d.watch(ctx, "watching the source", d.source)
+type backendWatcher struct {
+	loop
+	watched *export.Source
 }
 
-func (d *daemon) watch(ctx context.Context, name string, source *export.Source) {
-	d.every(ctx, name, 500*time.Millisecond, nil, func(ctx context.Context) error { return d.watchBackendsOnce(ctx, source) })
+func newBackendWatcher(s *shared, name string, watched *export.Source) *backendWatcher {
+	return &backendWatcher{loop{s, "watching the " + name, 500 * time.Millisecond, nil}, watched}
 }
 
-func (d *daemon) watchBackendsOnce(ctx context.Context, source *export.Source) error {
+func (b *backendWatcher) run(ctx context.Context) { b.repeat(ctx, b.runOnce) }
+
+func (b *backendWatcher) runOnce(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 
 	// Backends are listed before the jobs are read, so each one's claim is visible.
-	seen, err := source.Attempts(ctx)
+	seen, err := b.watched.Attempts(ctx)
 	if len(seen) == 0 {
 		return err
 	}
-	return errors.Join(d.terminateAbandoned(ctx, source, seen), d.yield(ctx, seen))
+	return errors.Join(b.terminateAbandoned(ctx, seen), b.yield(ctx, seen))
 }
 
 // terminateAbandoned frees the snapshots and locks of workers that are frozen
 // or cut off. A backend that is blocked on such a client heeds no timeout.
-func (d *daemon) terminateAbandoned(ctx context.Context, source *export.Source, seen []export.Attempt) error {
+func (b *backendWatcher) terminateAbandoned(ctx context.Context, seen []export.Attempt) error {
 	tags := make([]string, len(seen))
 	for i, s := range seen {
 		tags[i] = s.Tag
 	}
-	abandoned, err := d.db.Abandoned(ctx, tags)
+	abandoned, err := b.db.Abandoned(ctx, tags)
 	for _, tag := range abandoned {
-		err = errors.Join(err, source.Terminate(ctx, tag))
+		err = errors.Join(err, b.watched.Terminate(ctx, tag))
 	}
 	return err
 }
 
-func (d *daemon) yield(ctx context.Context, seen []export.Attempt) error {
-	for _, a := range d.attempts.all() {
+func (b *backendWatcher) yield(ctx context.Context, seen []export.Attempt) error {
+	for _, a := range b.attempts.all() {
 		i := slices.IndexFunc(seen, func(s export.Attempt) bool { return s.Tag == a.job.Tag && s.Blocking > 0 })
 		if i < 0 {
 			continue
 		}
-		limit, err := d.db.YieldAfter(ctx)
+		limit, err := b.db.YieldAfter(ctx)
 		if err != nil {
 			return err
 		}

@@ -2,11 +2,14 @@ package daemon
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"pgexport/daemon/internal/templates"
 )
 
 // Version is stamped by the build.
@@ -37,8 +40,11 @@ type Config struct {
 
 	// AdminHTTP is the address for metrics and health. Empty: none.
 	AdminHTTP string
-
-	Delivery DeliveryConfig
+	// HTTP is the address for links. Empty: none.
+	HTTP string
+	// Templates is a directory whose files replace the built-in pages and mail.
+	Templates string
+	Notices   NoticeConfig
 
 	// Once stops the daemon when the queue is empty.
 	Once bool
@@ -48,7 +54,9 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-func (c Config) validate() error {
+// Validate finds the mistakes that would keep a daemon from starting, as far
+// as that takes no connection.
+func (c Config) Validate() error {
 	switch {
 	case c.Workers < 1:
 		return errors.New("--workers must be at least 1")
@@ -57,5 +65,10 @@ func (c Config) validate() error {
 	case c.Lease < time.Second:
 		return errors.New("--lease must be at least 1s")
 	}
-	return nil
+	set, err := templates.Load(c.Templates)
+	if err != nil {
+		return fmt.Errorf("--templates: %w", err)
+	}
+	_, err = c.Notices.channels(nil, set)
+	return err
 }

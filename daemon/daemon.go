@@ -1,5 +1,5 @@
-// Package daemon is the pgexport process: a loop to a file, each woken by a
-// timer or a notification, around the attempts that it is running.
+// Package daemon is the pgexport process: a loop to a type and a file, each woken by
+// a timer or a notification, around the attempts that it is running.
 //
 // The package is not a public interface; the command, SQL, HTTP and metrics are.
 package daemon
@@ -7,19 +7,20 @@ package daemon
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
+	"pgexport/daemon/internal/templates"
 	"pgexport/jobs"
-	"pgexport/jobs/export"
 	"pgexport/jobs/store"
 	"pgexport/jobs/store/stores"
 	"pgexport/metrics"
@@ -33,86 +34,111 @@ const (
 	shutdownGrace = 8 * time.Second
 )
 
-type daemon struct {
-	config   Config
-	log      *slog.Logger
-	worker   jobs.Worker
-	registry *prometheus.Registry
-	metrics  *metrics.Metrics
+// shared is what the loops have in common. They know nothing of each other.
+type shared struct {
+	connections
+	serving      context.Context // ends at shutdown
+	config       Config
+	log          *slog.Logger
+	store        store.Store
+	self         jobs.Worker
+	linksAddress string
+	registry     *prometheus.Registry
+	metrics      *metrics.Metrics
 
-	// Claims and heartbeats have connections of their own, so that they wait for nothing else.
-	claims, heartbeats, db *jobs.DB
-	source, primary        *export.Source
-	store                  store.Store
-
-	attempts attempts
-	delivery delivery
-
-	wakeClaim, wakeSizer, wakeHeartbeat, wakeJanitor, wakePresence signal
-
+	attempts               attempts
 	databaseUp, listenerUp atomic.Bool
+
+	wakeClaimer, wakeEstimator, wakeJanitor, wakeAnnouncer signal
+	channels                                               map[string][]signal // what each notification wakes
+}
+
+func newShared(ctx context.Context, config Config, pools connections) (s *shared, err error) {
+	s = &shared{
+		connections: pools, serving: ctx, config: config, log: config.Logger, registry: prometheus.NewRegistry(),
+		wakeClaimer: newSignal(), wakeEstimator: newSignal(), wakeJanitor: newSignal(), wakeAnnouncer: newSignal(),
+		channels: map[string][]signal{},
+	}
+	if err := s.claims.CheckSchema(ctx); err != nil {
+		return nil, err
+	}
+	if s.store, err = stores.Open(ctx, config.Storage, config.FileMode); err != nil {
+		return nil, err
+	}
+	s.self = jobs.Worker{Name: workerName(), StoreID: s.store.ID(), Lease: config.Lease, OnlyJob: config.OnlyJob}
+	s.metrics = metrics.New(s.registry, Version, s.state)
+	s.registry.MustRegister(metrics.NewTable(s.db),
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return s, nil
+}
+
+// daemon builds the loops, and starts and stops them.
+type daemon struct {
+	*shared
+	outward []runner // stop as soon as a shutdown begins
+	upkeep  []runner // go on until the last attempt has been handed back
 }
 
 // Run serves until ctx ends, or with Config.Once until the queue is empty. It
 // returns an error only if it cannot start: later faults are waited out.
 func Run(ctx context.Context, config Config) error {
-	if err := config.validate(); err != nil {
+	if err := config.Validate(); err != nil {
 		return err
 	}
-	d := &daemon{
-		config:        config,
-		log:           config.Logger,
-		registry:      prometheus.NewRegistry(),
-		wakeClaim:     newSignal(),
-		wakeSizer:     newSignal(),
-		wakeHeartbeat: newSignal(),
-		wakeJanitor:   newSignal(),
-		wakePresence:  newSignal(),
+	pools, err := connect(config)
+	if err != nil {
+		return err
+	}
+	defer pools.close()
+	s, err := newShared(ctx, config, pools)
+	if err != nil {
+		return err
 	}
 
-	var err error
-	if d.claims, err = jobs.Connect(config.Database, 2); err != nil {
+	var port net.Listener
+	if config.HTTP != "" {
+		if port, err = new(net.ListenConfig).Listen(ctx, "tcp", config.HTTP); err != nil {
+			return fmt.Errorf("--http: %w", err)
+		}
+		defer port.Close()
+		s.linksAddress = port.Addr().String()
+	}
+	d, err := newDaemon(s, port)
+	if err != nil {
 		return err
 	}
-	defer d.claims.Close()
-	if d.heartbeats, err = jobs.Connect(config.Database, 1); err != nil {
-		return err
-	}
-	defer d.heartbeats.Close()
-	// Each attempt may wait on a row that someone has locked, and leave two for the rest.
-	if d.db, err = jobs.Connect(config.Database, config.Workers+smallLaneWorkers+2); err != nil {
-		return err
-	}
-	defer d.db.Close()
-	// The last connection is for estimates.
-	readers := config.Workers*config.Parallel + smallLaneWorkers + 1
-	if d.source, err = export.Open(sourceConfig(config), readers); err != nil {
-		return err
-	}
-	defer d.source.Close()
-	if d.primary, err = openPrimary(config.Database, readers); err != nil {
-		return err
-	}
-	defer d.primary.Close()
-
-	if err := d.claims.CheckSchema(ctx); err != nil {
-		return err
-	}
-	if d.store, err = stores.Open(ctx, config.Storage, config.FileMode); err != nil {
-		return err
-	}
-	d.worker = jobs.Worker{Name: workerName(), StoreID: d.store.ID(), Lease: config.Lease, OnlyJob: config.OnlyJob}
-
-	d.metrics = metrics.New(d.registry, Version, d.state)
-	d.registry.MustRegister(metrics.NewTable(d.db),
-		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-
-	if err := d.openDelivery(ctx); err != nil {
-		return err
-	}
-	defer d.delivery.close()
-
 	return d.serve(ctx)
+}
+
+func newDaemon(s *shared, port net.Listener) (*daemon, error) {
+	d := &daemon{shared: s, outward: []runner{newLinkPruner(s)}, upkeep: []runner{
+		newListener(s),
+		newEstimator(s),
+		newHeartbeat(s),
+		newWatchdog(s),
+		newBackendWatcher(s, "source", s.source),
+		newJanitor(s),
+		newAnnouncer(s),
+	}}
+	if s.config.hasOwnSource() { // or else the source shows the backends of feeds too
+		d.upkeep = append(d.upkeep, newBackendWatcher(s, "primary", s.primary))
+	}
+	if !s.config.Once {
+		d.upkeep = append(d.upkeep, newScheduler(s))
+	}
+
+	set, err := templates.Load(s.config.Templates)
+	if err != nil {
+		return nil, err
+	}
+	if port != nil {
+		d.outward = append(d.outward, newLinkServer(s, port, set))
+	}
+	channels, err := s.config.Notices.channels(s.db, set)
+	for _, channel := range channels {
+		d.outward = append(d.outward, newNoticeSender(s, channel))
+	}
+	return d, err
 }
 
 func (d *daemon) serve(ctx context.Context) error {
@@ -121,40 +147,35 @@ func (d *daemon) serve(ctx context.Context) error {
 	defer stopLingering()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(shutdownGrace, stopLingering) })()
 
-	admin, err := d.serveAdmin(ctx)
+	adminAddress, stopAdmin, err := d.serveAdmin()
 	if err != nil {
 		return err
 	}
-	defer admin.close()
+	defer stopAdmin()
 
-	if err := d.announceOnce(ctx); err != nil {
+	if err := newAnnouncer(d.shared).runOnce(ctx); err != nil {
 		return fmt.Errorf("join as a daemon, which takes pgexport.grant_access(role, 'daemon'): %w", err)
 	}
 	d.databaseUp.Store(true)
-	d.log.Info("serving", "worker", d.worker.Name, "version", Version, "storage", d.store.Location(""),
-		"http", d.delivery.address, "admin_http", admin.address)
+	d.log.Info("serving", "worker", d.self.Name, "version", Version, "storage", d.store.Location(""),
+		"http", d.linksAddress, "admin_http", adminAddress)
 
 	if d.config.Once {
-		if err := d.scheduleOnce(ctx); err != nil {
+		if err := newScheduler(d.shared).runOnce(ctx); err != nil {
 			return fmt.Errorf("fire the schedules: %w", err)
 		}
 	}
 
-	finishDelivery := d.deliver(ctx)
-	looping, stopLoops := context.WithCancel(lingering)
-	var loops sync.WaitGroup
-	for _, loop := range []func(context.Context){
-		d.listen, d.size, d.heartbeat, d.watchdog, d.watchBackends, d.watchPrimary, d.janitor, d.announce, d.schedule,
-	} {
-		loops.Go(func() { loop(looping) })
+	claimer := newClaimer(d.shared) // before the listener starts
+	stopOutward, stopUpkeep := start(ctx, d.outward...), start(lingering, d.upkeep...)
+	claimer.run(ctx, lingering)
+	if ctx.Err() != nil {
+		d.log.Info("stopping", "cause", context.Cause(ctx).Error())
 	}
-
-	d.claim(ctx, lingering)
 	d.attempts.stopAll(handBackError(jobs.Shutdown))
 	d.attempts.wait()
-	stopLoops()
-	loops.Wait()
-	finishDelivery()
+	stopUpkeep()
+	stopOutward()
 
 	d.leave(lingering)
 	d.log.Info("stopped")
@@ -166,25 +187,25 @@ func (d *daemon) leave(ctx context.Context) {
 	if !d.databaseUp.Load() {
 		return
 	}
-	if err := d.db.Retire(ctx, d.worker.Name); err != nil {
-		d.log.Warn("cannot leave export_daemons", "error", err)
-	}
-	chores := d.sweep
+	janitor := newJanitor(d.shared)
+	err := d.db.Retire(ctx, d.self.Name)
 	if d.config.Once {
-		chores = d.janitorOnce
+		err = errors.Join(err, d.db.PruneLinksAndNotices(ctx), janitor.runOnce(ctx))
+	} else {
+		err = errors.Join(err, janitor.sweep(ctx))
 	}
-	if err := chores(ctx); err != nil {
-		d.log.Warn("janitor failed", "error", err)
+	if err != nil {
+		d.log.Warn("the last chores failed", "error", err)
 	}
 }
 
-func (d *daemon) state() metrics.State {
+func (s *shared) state() metrics.State {
 	return metrics.State{
-		Workers:     d.config.Workers,
-		WorkersBusy: d.attempts.count(jobs.RegularLane),
-		SnapshotAge: d.attempts.oldestSnapshot(),
-		ListenerUp:  d.listenerUp.Load(),
-		DatabaseUp:  d.databaseUp.Load(),
+		Workers:     s.config.Workers,
+		WorkersBusy: s.attempts.count(jobs.RegularLane),
+		SnapshotAge: s.attempts.oldestSnapshot(),
+		ListenerUp:  s.listenerUp.Load(),
+		DatabaseUp:  s.databaseUp.Load(),
 	}
 }
 

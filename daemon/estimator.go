@@ -8,40 +8,44 @@ import (
 // estimateTimeout keeps one job that is slow to translate or plan from holding up the rest.
 const estimateTimeout = 2 * time.Second
 
-// size estimates the jobs that are waiting, so that the small lane can take
-// the small ones. The claim loop wakes it after each round.
-func (d *daemon) size(ctx context.Context) {
-	d.every(ctx, "sizing", time.Minute, d.wakeSizer, d.sizeOnce)
+// estimator sizes the jobs that are waiting, so that the small lane can take
+// the small ones. The claimer wakes it after each round.
+type estimator struct{ loop }
+
+func newEstimator(s *shared) *estimator {
+	return &estimator{loop{s, "sizing", time.Minute, s.wakeEstimator}}
 }
 
-func (d *daemon) sizeOnce(ctx context.Context) error {
+func (e *estimator) run(ctx context.Context) { e.repeat(ctx, e.runOnce) }
+
+func (e *estimator) runOnce(ctx context.Context) error {
 	for {
-		id, err := d.db.JobToSize(ctx, d.worker)
+		id, err := e.db.JobToSize(ctx, e.self)
 		if id == "" {
 			return err
 		}
 		// The job was locked for a moment, so a claim may have passed over it.
-		d.wakeClaim.raise()
+		e.wakeClaimer.raise()
 
-		rows, err := d.estimate(ctx, id)
+		rows, err := e.estimate(ctx, id)
 		if err != nil {
 			continue // its attempt will meet the same error, and record it
 		}
-		if err := d.db.Size(ctx, id, rows); err != nil {
+		if err := e.db.Size(ctx, id, rows); err != nil {
 			return err
 		}
-		d.wakeClaim.raise()
+		e.wakeClaimer.raise()
 	}
 }
 
-func (d *daemon) estimate(ctx context.Context, id string) (int64, error) {
+func (e *estimator) estimate(ctx context.Context, id string) (int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, estimateTimeout)
 	defer cancel()
 
-	spec, err := d.plan(ctx, id)
+	spec, err := e.plan(ctx, id)
 	if err != nil {
 		return 0, err
 	}
 	spec.MaxDuration = estimateTimeout
-	return d.sourceOf(spec.Plan).Estimate(ctx, spec)
+	return e.sourceOf(spec.Plan).Estimate(ctx, spec)
 }

@@ -12,28 +12,6 @@ import (
 	"pgexport/jobs/export"
 )
 
-// openPrimary returns the job table's database as a source.
-func openPrimary(database *pgxpool.Config, maxConns int) (*export.Source, error) {
-	database = database.Copy()
-	database.ConnConfig = jobs.OnPrimary(database.ConnConfig)
-	return export.Open(database, maxConns)
-}
-
-// sourceOf returns where a plan is read. A replica could still show rows that the last job marked.
-func (d *daemon) sourceOf(plan export.Plan) *export.Source {
-	if plan.Mark != nil {
-		return d.primary
-	}
-	return d.source
-}
-
-// watchPrimary is watchBackends for marking jobs, unless the source shows their backends too.
-func (d *daemon) watchPrimary(ctx context.Context) {
-	if d.config.Source.ConnString() != d.config.Database.ConnString() {
-		d.watch(ctx, "watching the primary", d.primary)
-	}
-}
-
 // finishMarked sets a job done in the transaction that has marked its rows. Any other outcome is
 // an error, which rolls that back.
 func finishMarked(ctx context.Context, conn *pgx.Conn, job *jobs.Claim, file jobs.File) error {
@@ -55,18 +33,13 @@ type MarkCheck struct {
 
 // CheckMarks tries every marking report as the database's login, and changes nothing.
 func CheckMarks(ctx context.Context, database *pgxpool.Config) ([]MarkCheck, error) {
-	db, err := jobs.Connect(database, 1)
+	pools, err := connect(Config{Database: database, Source: database})
 	if err != nil {
 		return nil, err
 	}
-	defer db.Close()
-	primary, err := openPrimary(database, 1)
-	if err != nil {
-		return nil, err
-	}
-	defer primary.Close()
+	defer pools.close()
 
-	trials, err := db.MarkTrials(ctx)
+	trials, err := pools.db.MarkTrials(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("list the marking reports: %w", err)
 	}
@@ -76,7 +49,7 @@ func CheckMarks(ctx context.Context, database *pgxpool.Config) ([]MarkCheck, err
 		if err := json.Unmarshal(trial.Plan, &plan); err != nil {
 			return nil, fmt.Errorf("read the plan: %w", err)
 		}
-		checks[i] = MarkCheck{trial.Report, primary.TryMark(ctx, plan)}
+		checks[i] = MarkCheck{trial.Report, pools.primary.TryMark(ctx, plan)}
 	}
 	return checks, nil
 }

@@ -10,13 +10,17 @@ import (
 )
 
 // heartbeat renews the leases, writes progress, and hears of cancellations.
-func (d *daemon) heartbeat(ctx context.Context) {
-	interval := min(cmp.Or(d.config.ProgressEvery, time.Second), d.config.Lease/5)
-	d.every(ctx, "heartbeat", interval, d.wakeHeartbeat, d.heartbeatOnce)
+type heartbeat struct{ loop }
+
+func newHeartbeat(s *shared) *heartbeat {
+	interval := min(cmp.Or(s.config.ProgressEvery, time.Second), s.config.Lease/5)
+	return &heartbeat{loop{s, "heartbeat", interval, s.wakeOn("pgexport_stop", newSignal())}}
 }
 
-func (d *daemon) heartbeatOnce(ctx context.Context) error {
-	running := slices.DeleteFunc(d.attempts.all(), func(a *attempt) bool { return a.stuck(d.config.Lease) })
+func (h *heartbeat) run(ctx context.Context) { h.repeat(ctx, h.runOnce) }
+
+func (h *heartbeat) runOnce(ctx context.Context) error {
+	running := slices.DeleteFunc(h.attempts.all(), func(a *attempt) bool { return a.stuck(h.config.Lease) })
 	if len(running) == 0 {
 		return nil
 	}
@@ -31,10 +35,10 @@ func (d *daemon) heartbeatOnce(ctx context.Context) error {
 	}
 
 	// Giving up early leaves time to try a new connection within the lease.
-	ctx, cancel := context.WithTimeout(ctx, d.config.Lease/3)
+	ctx, cancel := context.WithTimeout(ctx, h.config.Lease/3)
 	defer cancel()
 	asked := time.Now()
-	verdicts, err := d.heartbeats.Heartbeat(ctx, beats, d.config.Lease)
+	verdicts, err := h.heartbeats.Heartbeat(ctx, beats, h.config.Lease)
 	if err != nil {
 		return err
 	}
@@ -42,7 +46,7 @@ func (d *daemon) heartbeatOnce(ctx context.Context) error {
 	for _, a := range running {
 		switch verdicts[a.job.Token] {
 		case jobs.Renewed:
-			a.lapse.Reset(time.Until(d.leaseDeadline(asked)))
+			a.lapse.Reset(time.Until(h.config.leaseDeadline(asked)))
 		case jobs.CancelRequested:
 			a.stop(handBackError(jobs.Cancel))
 		case jobs.ClaimLost:
@@ -56,6 +60,6 @@ func (d *daemon) heartbeatOnce(ctx context.Context) error {
 // leaseDeadline is when to stop, given when the lease was last asked for. The
 // database's lease began later than that, whatever the two clocks say, and the
 // last tenth is kept for stopping.
-func (d *daemon) leaseDeadline(asked time.Time) time.Time {
-	return asked.Add(d.config.Lease * 9 / 10)
+func (c Config) leaseDeadline(asked time.Time) time.Time {
+	return asked.Add(c.Lease * 9 / 10)
 }

@@ -4,8 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
-
 	"pgexport/jobs"
 	"pgexport/sql/pgtest"
 )
@@ -15,26 +13,18 @@ func TestAnAttemptThatWillNotStopLosesItsLease(t *testing.T) {
 	t.Parallel()
 	db := pgtest.New(t)
 	db.Exec(t, "INSERT INTO pgexport.export_jobs (query) VALUES ('SELECT 1')")
-	config, err := pgxpool.ParseConfig(db.URL)
+	s := newTestShared(t, db)
+	job, err := s.heartbeats.Claim(t.Context(), jobs.Worker{Lease: s.config.Lease}, jobs.RegularLane)
 	if err != nil {
 		t.Fatal(err)
 	}
-	d := &daemon{config: Config{Lease: time.Hour}}
-	if d.heartbeats, err = jobs.Connect(config, 1); err != nil {
-		t.Fatal(err)
-	}
-	defer d.heartbeats.Close()
-	job, err := d.heartbeats.Claim(t.Context(), jobs.Worker{Lease: d.config.Lease}, jobs.RegularLane)
-	if err != nil {
-		t.Fatal(err)
-	}
-	a := newAttempt(t.Context(), job, jobs.RegularLane, d.leaseDeadline(time.Now()))
-	d.attempts.add(a)
-	defer d.attempts.remove(a)
+	a := newAttempt(t.Context(), job, jobs.RegularLane, s.config.leaseDeadline(time.Now()))
+	s.attempts.add(a)
+	defer s.attempts.remove(a)
 
 	renews := func() bool {
 		before := pgtest.Value[time.Time](t, db, "SELECT lease_expires_at FROM pgexport.export_jobs")
-		if err := d.heartbeatOnce(t.Context()); err != nil {
+		if err := newHeartbeat(s).runOnce(t.Context()); err != nil {
 			t.Fatal(err)
 		}
 		return pgtest.Value[bool](t, db, "SELECT lease_expires_at > $1 FROM pgexport.export_jobs", before)
@@ -43,7 +33,7 @@ func TestAnAttemptThatWillNotStopLosesItsLease(t *testing.T) {
 	if !renews() {
 		t.Error("an attempt that has just been stopped gets no time to end")
 	}
-	a.stoppedAt = a.stoppedAt.Add(-d.config.Lease)
+	a.stoppedAt = a.stoppedAt.Add(-s.config.Lease)
 	if renews() {
 		t.Error("a stuck attempt's lease is still renewed")
 	}

@@ -11,32 +11,36 @@ const janitorBatch = 500
 
 // janitor expires files, removes those that no job needs, and deletes old jobs.
 // It never lists the store: it removes only keys that the job table has noted.
-func (d *daemon) janitor(ctx context.Context) {
-	d.every(ctx, "janitor", min(5*time.Second, d.config.Lease/2), d.wakeJanitor, d.janitorOnce)
+type janitor struct{ loop }
+
+func newJanitor(s *shared) *janitor {
+	return &janitor{loop{s, "janitor", min(5*time.Second, s.config.Lease/2), s.wakeOn("pgexport_stop", s.wakeJanitor)}}
 }
 
-// janitorOnce does a batch of each chore, and asks for another round if one was full.
-func (d *daemon) janitorOnce(ctx context.Context) error {
-	expired, err := d.db.ExpireFiles(ctx, d.worker.StoreID, janitorBatch)
+func (j *janitor) run(ctx context.Context) { j.repeat(ctx, j.runOnce) }
+
+// runOnce does a batch of each chore, and asks for another round if one was full.
+func (j *janitor) runOnce(ctx context.Context) error {
+	expired, err := j.db.ExpireFiles(ctx, j.self.StoreID, janitorBatch)
 	if err != nil {
 		return err
 	}
-	deleted, err := d.db.DeleteHistory(ctx, janitorBatch)
+	deleted, err := j.db.DeleteHistory(ctx, janitorBatch)
 	if expired == janitorBatch || deleted == janitorBatch {
-		d.wakeJanitor.raise()
+		j.wakeJanitor.raise()
 	}
-	return errors.Join(err, d.db.ExpireTemporaryFiles(ctx, ""), d.sweep(ctx))
+	return errors.Join(err, j.db.ExpireTemporaryFiles(ctx, ""), j.sweep(ctx))
 }
 
 // sweep removes loose files. One that cannot be removed stays noted, and is
 // tried again in the next round.
-func (d *daemon) sweep(ctx context.Context) error {
+func (j *janitor) sweep(ctx context.Context) error {
 	for {
-		files, err := d.db.FilesToSweep(ctx, d.worker.StoreID, janitorBatch)
+		files, err := j.db.FilesToSweep(ctx, j.self.StoreID, janitorBatch)
 		for _, file := range files {
-			if removeErr := d.store.Remove(ctx, file.Key); removeErr != nil {
+			if removeErr := j.store.Remove(ctx, file.Key); removeErr != nil {
 				err = removeErr
-			} else if err := d.db.ForgetLooseFile(ctx, file); err != nil {
+			} else if err := j.db.ForgetLooseFile(ctx, file); err != nil {
 				return err
 			}
 		}

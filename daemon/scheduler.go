@@ -2,33 +2,38 @@ package daemon
 
 import (
 	"context"
+	"fmt"
 	"time"
+
+	"github.com/netresearch/go-cron"
 
 	"pgexport/jobs"
 )
 
-// schedule inserts the jobs of schedules as they fall due. Every daemon does, and
+// scheduler inserts the jobs of schedules as they fall due. Every daemon does, and
 // the first to get to a schedule takes its turn.
-func (d *daemon) schedule(ctx context.Context) {
-	if !d.config.Once {
-		d.every(ctx, "scheduler", time.Second, nil, d.scheduleOnce)
-	}
+type scheduler struct{ loop }
+
+func newScheduler(s *shared) *scheduler {
+	return &scheduler{loop{s, "scheduler", time.Second, nil}}
 }
 
-func (d *daemon) scheduleOnce(ctx context.Context) error {
-	if d.config.OnlyJob != nil {
+func (s *scheduler) run(ctx context.Context) { s.repeat(ctx, s.runOnce) }
+
+func (s *scheduler) runOnce(ctx context.Context) error {
+	if s.config.OnlyJob != nil {
 		return nil
 	}
-	pending, err := d.db.PendingSchedules(ctx)
-	for _, s := range pending {
-		switch fired, err := d.db.Advance(ctx, s, nextStep(s)); {
+	pending, err := s.db.PendingSchedules(ctx)
+	for _, p := range pending {
+		switch fired, err := s.db.Advance(ctx, p, nextStep(p)); {
 		case err != nil:
 			return err
 		case fired.Error != "":
-			d.log.Warn("schedule failed; see its last_error", "schedule", s.Name)
+			s.log.Warn("schedule failed; see its last_error", "schedule", p.Name)
 		case fired.JobID != "":
-			d.log.Info("schedule fired", "schedule", s.Name, "job", fired.JobID)
-			d.wakeClaim.raise()
+			s.log.Info("schedule fired", "schedule", p.Name, "job", fired.JobID)
+			s.wakeClaimer.raise()
 		}
 	}
 	return err
@@ -52,4 +57,83 @@ func nextStep(s jobs.Schedule) jobs.Step {
 	default:
 		return jobs.Step{DueDate: times.latest(due, s.Now).Format(time.DateOnly), Next: next}
 	}
+}
+
+// cronParser reads what pgexport.normal_cron lets through. Two leap days can be eight years apart.
+var cronParser = cron.MustNewParser(
+	cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DomL | cron.DowOrDom,
+).WithMaxSearchYears(9)
+
+// timetable is a cron line in a time zone. The line is only ever asked about wall-clock
+// times, written as UTC, where no clock changes: each of them is then due exactly once.
+type timetable struct {
+	line cron.Schedule
+	zone *time.Location
+}
+
+func newTimetable(line, zone string) (timetable, error) {
+	parsed, err := cronParser.Parse("TZ=UTC " + line)
+	if err != nil {
+		return timetable{}, fmt.Errorf("cron: %w", err)
+	}
+	location, err := time.LoadLocation(zone)
+	if err != nil {
+		return timetable{}, fmt.Errorf("time_zone: %w", err)
+	}
+	return timetable{parsed, location}, nil
+}
+
+// next returns the first due time after a moment, and the wall-clock time that it stands for.
+// Both are zero if there is none.
+func (t timetable) next(after time.Time) (due, wall time.Time) {
+	for wall = t.wall(after); !due.After(after); due = t.reaches(wall) {
+		if wall = t.line.Next(wall); wall.IsZero() {
+			return time.Time{}, wall
+		}
+	}
+	return due, wall
+}
+
+// latest returns the wall-clock time of the last due time from first to now, or else first's own.
+// It looks back from now, since first may be years of minutes ago.
+func (t timetable) latest(first, now time.Time) time.Time {
+	const farthest = 10 * 365 * 24 * time.Hour
+	for back := time.Minute; back < 2*farthest; back *= 2 {
+		var latest time.Time
+		for due, wall := t.next(now.Add(-back)); !due.IsZero() && !due.After(now); due, wall = t.next(due) {
+			if !due.Before(first) {
+				latest = wall
+			}
+		}
+		if !latest.IsZero() {
+			return latest
+		}
+		if now.Add(-back).Before(first) {
+			break
+		}
+	}
+	return t.wall(first)
+}
+
+// reaches returns the first moment at which the zone's clocks show wall, or jump over it.
+func (t timetable) reaches(wall time.Time) time.Time {
+	const day = 24 * time.Hour
+	byOldOffset := wall.Add(-t.offset(wall.Add(-day)))
+	byNewOffset := wall.Add(-t.offset(wall.Add(day)))
+	for _, moment := range []time.Time{byOldOffset, byNewOffset} {
+		if t.wall(moment).Equal(wall) {
+			return moment
+		}
+	}
+	jump, _ := byOldOffset.In(t.zone).ZoneBounds()
+	return jump.UTC()
+}
+
+func (t timetable) wall(moment time.Time) time.Time {
+	return moment.UTC().Add(t.offset(moment))
+}
+
+func (t timetable) offset(moment time.Time) time.Duration {
+	_, seconds := moment.In(t.zone).Zone()
+	return time.Duration(seconds) * time.Second
 }

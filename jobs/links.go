@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"crypto/sha256"
+	"time"
 )
 
 // TokenHash is all that the database, and so its log, ever sees of a link's token.
@@ -50,4 +51,11 @@ type LinkServer struct {
 // LinkServers returns those that are up.
 func (db *DB) LinkServers(ctx context.Context) ([]LinkServer, error) {
 	return Call[LinkServer](ctx, db, "SELECT * FROM pgexport.link_servers()")
+}
+
+// PruneLinksAndNotices removes those that their jobs have left behind. It reads every link.
+func (db *DB) PruneLinksAndNotices(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	return db.Exec(ctx, "SELECT pgexport.prune_delivery()") // the name is older than destinations
 }

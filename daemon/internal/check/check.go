@@ -201,11 +201,11 @@ func (c *checkup) checkLinks(ctx context.Context) {
 		return
 	}
 
-	if c.config.Delivery.HTTP == "" {
+	if c.config.HTTP == "" {
 		c.note(check, pass, "not used, since --http is empty", "")
 		return
 	}
-	address, err := net.ResolveTCPAddr("tcp", c.config.Delivery.HTTP)
+	address, err := net.ResolveTCPAddr("tcp", c.config.HTTP)
 	if err != nil {
 		c.note(check, fail, "--http: "+err.Error(), "Give --http a host and port, such as 127.0.0.1:8080.")
 		return

@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"strings"
 
-	"pgexport/daemon"
 	"pgexport/daemon/internal/check"
 	"pgexport/daemon/internal/terminal"
 )
 
 type checkCommand struct {
 	daemonFlags
-	deliveryFlags
+	linkAndNoticeFlags
 	jsonFlag
 
 	Tenant string `placeholder:"ID" help:"The tenant to read reports as. Default: zeros, which suit a number, text or UUID."`
@@ -32,7 +31,7 @@ func (c *checkCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	config.Delivery = daemon.DeliveryConfig(c.deliveryFlags)
+	c.addTo(&config)
 
 	var findings []check.Finding
 	failures := 0

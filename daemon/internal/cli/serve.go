@@ -39,8 +39,8 @@ func (f daemonFlags) config() (daemon.Config, error) {
 	return config, err
 }
 
-// deliveryFlags mirror daemon.DeliveryConfig.
-type deliveryFlags struct {
+// linkAndNoticeFlags say how files, and news of them, reach users.
+type linkAndNoticeFlags struct {
 	HTTP          string `name:"http" default:"127.0.0.1:8080" help:"Address for download links. Empty: none."`
 	WebhookURL    string `placeholder:"URL" help:"Where to POST when a job ends."`
 	WebhookSecret string `placeholder:"whsec_KEY" help:"Signs webhooks: a key in base64."`
@@ -49,9 +49,14 @@ type deliveryFlags struct {
 	Templates     string `placeholder:"DIR" help:"Files that replace the built-in pages and mail."`
 }
 
+func (f linkAndNoticeFlags) addTo(config *daemon.Config) {
+	config.HTTP, config.Templates = f.HTTP, f.Templates
+	config.Notices = daemon.NoticeConfig{WebhookURL: f.WebhookURL, WebhookSecret: f.WebhookSecret, SMTPURL: f.SMTPURL, MailFrom: f.MailFrom}
+}
+
 type serveCommand struct {
 	daemonFlags
-	deliveryFlags
+	linkAndNoticeFlags
 	logFlags
 
 	AdminHTTP string `name:"admin-http" default:"127.0.0.1:9466" help:"Address for /metrics, /healthz and /readyz. Empty: none."`
@@ -75,9 +80,10 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		return err
 	}
 	config.Logger, config.Once = c.logger(), c.Once
-	config.AdminHTTP, config.Delivery = c.AdminHTTP, daemon.DeliveryConfig(c.deliveryFlags)
+	config.AdminHTTP = c.AdminHTTP
+	c.addTo(&config)
 	if c.Once {
-		config.AdminHTTP, config.Delivery.HTTP = "", ""
+		config.AdminHTTP, config.HTTP = "", ""
 	}
 
 	if c.Migrate {

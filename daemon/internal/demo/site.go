@@ -96,7 +96,7 @@ func (s *site) startDaemon(ctx context.Context) (err error) {
 	s.daemon = run.StartBackground(daemon.Config{
 		Database: exporter, Direct: exporter, Source: exporter,
 		Storage: filepath.Join(s.storage.Path, "exports"), FileMode: 0o600, Workers: 4, Parallel: 2,
-		Delivery: daemon.DeliveryConfig{HTTP: "127.0.0.1:0"},
+		HTTP: "127.0.0.1:0",
 	})
 
 	// Links must name the port that the daemon was given.

@@ -45,6 +45,8 @@ BEGIN
 
     IF marked THEN
         job.sequence := pgexport.next_sequence(job);
+    ELSIF EXISTS (SELECT FROM pgexport.export_reports r WHERE r.name = job.report AND r.mark_sql IS NOT NULL) THEN
+        RETURN NULL;  -- this call only confirms a feed's commit, and a failover has lost that
     END IF;
     DELETE FROM pgexport.loose_files WHERE key = new_key;
     UPDATE pgexport.export_jobs

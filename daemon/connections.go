@@ -1,0 +1,70 @@
+package daemon
+
+import (
+	"cmp"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"pgexport/jobs"
+	"pgexport/jobs/export"
+)
+
+// connections are a daemon's pools. None connects before it is used.
+type connections struct {
+	// Claims, heartbeats and links have their own, so that they wait for nothing else.
+	claims, heartbeats, links, db *jobs.DB
+	source, primary               *export.Source
+}
+
+func connect(config Config) (c connections, _ error) {
+	var errs [6]error
+	c.claims, errs[0] = jobs.Connect(config.Database, 2)
+	c.heartbeats, errs[1] = jobs.Connect(config.Database, 1)
+	c.links, errs[2] = jobs.Connect(config.Database, 4)
+	// Each attempt may wait on a row that someone has locked, and leave two for the rest.
+	c.db, errs[3] = jobs.Connect(config.Database, config.Workers+smallLaneWorkers+2)
+	// The last connection is for estimates.
+	readers := config.Workers*config.Parallel + smallLaneWorkers + 1
+	c.source, errs[4] = export.Open(config.SourceAsUsed(), readers)
+	primary := config.Database.Copy()
+	primary.ConnConfig = jobs.OnPrimary(primary.ConnConfig)
+	c.primary, errs[5] = export.Open(primary, readers)
+	return c, cmp.Or(errs[:]...)
+}
+
+func (c connections) close() {
+	for _, pool := range []interface{ Close() }{c.primary, c.source, c.db, c.links, c.heartbeats, c.claims} {
+		pool.Close()
+	}
+}
+
+// sourceOf returns where a plan is read. A replica could still show rows that the last job marked.
+func (c connections) sourceOf(plan export.Plan) *export.Source {
+	if plan.Mark != nil {
+		return c.primary
+	}
+	return c.source
+}
+
+func (c Config) hasOwnSource() bool { return c.Source.ConnString() != c.Database.ConnString() }
+
+// SourceAsUsed keeps the source on the primary, unless it has a URL of its own. A primary that is
+// demoted may keep its sessions, and exports, which only read, would go on with rows that grow stale.
+func (c Config) SourceAsUsed() *pgxpool.Config {
+	source := c.Source.Copy()
+	if !c.hasOwnSource() {
+		source.ConnConfig.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	}
+	return source
+}
+
+// leaveDemoted is given each error of the claims' pool, which meets a demotion
+// before any job can start on the new primary.
+func (c connections) leaveDemoted(err error) {
+	if jobs.Demoted(err) {
+		c.source.Reconnect()
+		c.primary.Reconnect()
+		c.db.Reconnect() // or the job's first call would fail, and cost an attempt
+	}
+}

@@ -1,0 +1,197 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"pgexport/jobs"
+	"pgexport/jobs/export"
+)
+
+// smallLaneTime is how long a job may take before it has proved not to be small.
+const smallLaneTime = 3 * time.Second
+
+// worker runs one attempt.
+type worker struct {
+	*shared
+	*attempt
+	log  *slog.Logger
+	file jobs.File // once it is durable
+}
+
+func newWorker(s *shared, a *attempt) *worker {
+	return &worker{shared: s, attempt: a, log: s.log.With("job", a.job.ID, "report", a.job.Report, "attempt", a.job.Attempt)}
+}
+
+// run exports, and records the outcome. ctx outlasts the attempt's own.
+func (w *worker) run(ctx context.Context) {
+	began := time.Now()
+	w.log.Info("job started", "format", w.job.Format, "lane", w.lane)
+	w.metrics.Started(w.job)
+	w.conclude(ctx, w.export(), began)
+}
+
+// export turns the job into a file, within the limits of the job and its lane.
+func (w *worker) export() error {
+	ctx, job := w.ctx, w.job
+	defer time.AfterFunc(job.MaxDuration, func() { w.stop(fmt.Errorf("%w of %s", errTimeout, job.MaxDuration)) }).Stop()
+	if w.lane == jobs.SmallLane {
+		defer time.AfterFunc(smallLaneTime, func() { w.stop(handBackError(jobs.LeftSmallLane)) }).Stop()
+	}
+
+	spec, err := w.plan(ctx, job.ID)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	} else if err != nil {
+		return err
+	}
+	spec.Tag, spec.Key, spec.SegmentsKey = job.Tag, job.FileKey, job.SegmentsKey
+	spec.MaxDuration, spec.WALPosition = job.MaxDuration, job.WALPosition
+	spec.SaveCheckpoint = w.saveCheckpoint
+	spec.Publish = func(ctx context.Context, conn *pgx.Conn, result export.Result) error {
+		if err := w.keep(result); err != nil {
+			return err
+		}
+		return finishMarked(ctx, conn, job, w.file)
+	}
+
+	limitedByLane := w.lane == jobs.SmallLane && (spec.MaxRows == 0 || job.SmallRows < spec.MaxRows)
+	if limitedByLane {
+		spec.MaxRows, spec.Parallel = job.SmallRows, 1
+	}
+
+	result, err := w.sourceOf(spec.Plan).Run(ctx, spec, w.store, &w.progress)
+	switch {
+	case errors.Is(err, export.ErrTooManyRows) && limitedByLane:
+		return handBackError(jobs.LeftSmallLane)
+	case errors.Is(err, export.ErrSourceRewritten):
+		return handBackError(jobs.SourceRewritten)
+	case err != nil:
+		return err
+	}
+	return w.keep(result)
+}
+
+func (w *worker) keep(result export.Result) error {
+	warnings, err := json.Marshal(result.Warnings)
+	w.file = jobs.File{
+		Location: w.store.Location(w.job.FileKey), SHA256: result.SHA256,
+		Rows: result.Rows, Bytes: result.Bytes, AsOf: result.AsOf, Warnings: warnings,
+	}
+	return err
+}
+
+func (w *worker) saveCheckpoint(ctx context.Context, c export.Checkpoint) error {
+	checkpoint, err := json.Marshal(c)
+	if err != nil {
+		return err
+	}
+	held, err := w.db.SaveCheckpoint(ctx, w.job, checkpoint)
+	if err == nil && !held {
+		return errLeaseLost
+	}
+	return err
+}
+
+// plan returns the part of a job's Spec that does not depend on a claim.
+func (s *shared) plan(ctx context.Context, id string) (export.Spec, error) {
+	spec := export.Spec{Parallel: s.config.Parallel, StallAfter: s.config.Lease}
+	reader, sourceErr := s.source.Login(ctx)
+	details, err := s.db.Details(ctx, id, reader)
+	if err != nil {
+		return spec, cmp.Or[error](sourceErr, planError{err})
+	}
+	if err := json.Unmarshal(details.Plan, &spec.Plan); err != nil {
+		return spec, fmt.Errorf("read the plan: %w", err)
+	}
+	if sourceErr != nil && spec.Plan.Mark == nil { // a feed does not need the source
+		return spec, sourceErr
+	}
+	if json.Unmarshal(details.Checkpoint, &spec.Checkpoint) != nil {
+		spec.Checkpoint = nil // there is none, or it is another release's: start over
+	}
+	if spec.Plan.MaxRows != nil {
+		spec.MaxRows = *spec.Plan.MaxRows
+	}
+	spec.EntryName = details.EntryName
+	return spec, nil
+}
+
+// conclude writes the outcome to the job's row, the metrics and the log.
+func (w *worker) conclude(ctx context.Context, failure error, began time.Time) {
+	status, err := w.record(ctx, failure)
+	code := errorCode(w.job, failure)
+	if status == jobs.Done {
+		code = ""
+	}
+	w.metrics.AttemptEnded(w.job.Report, status, code)
+
+	reason, handedBack := errors.AsType[handBackError](failure)
+	switch {
+	case err != nil:
+		w.log.Error("cannot record the outcome; the watchdog will take the job back", "error", loggable(err))
+	case status == jobs.Done:
+		w.metrics.Published(w.job, w.file, time.Since(began))
+		w.log.Info("job done", "rows", w.file.Rows, "bytes", w.file.Bytes, "seconds", time.Since(began).Seconds())
+		return
+	case status == jobs.Lost:
+		w.log.Warn("job is no longer this worker's")
+		w.disown(ctx)
+	case status == jobs.Cancelled:
+		w.log.Info("job cancelled")
+	case handedBack && status == jobs.Queued:
+		w.log.Info("job handed back", "reason", string(reason))
+	default:
+		w.log.Warn("attempt failed", "error_code", code, "error", loggable(failure), "status", status)
+	}
+	// The worker never deletes a finished file, since a COMMIT that seemed to
+	// fail may have published it. The janitor asks the table first.
+	w.wakeJanitor.raise()
+}
+
+// record repeats the outcome's transition until the database answers, so that a
+// short outage does not cost a finished export.
+func (w *worker) record(ctx context.Context, failure error) (jobs.Status, error) {
+	for delay := 50 * time.Millisecond; ; delay = min(2*delay, time.Second) {
+		status, err := w.transition(ctx, failure)
+		if err == nil && status == jobs.Lost { // a feed's COMMIT may have gone unanswered, and yet set the job done
+			status, err = w.db.Outcome(ctx, w.job)
+		}
+		if err == nil {
+			return status, nil
+		}
+		w.log.Debug("cannot record the outcome yet", "error", loggable(err))
+		if !jobs.Transient(err) || !signal(nil).wait(ctx, delay) {
+			return jobs.Lost, err
+		}
+	}
+}
+
+func (w *worker) transition(ctx context.Context, failure error) (jobs.Status, error) {
+	reason, handedBack := errors.AsType[handBackError](failure)
+	switch {
+	case handedBack:
+		return w.db.Release(ctx, w.job, jobs.Reason(reason))
+	case failure != nil:
+		return w.db.Fail(ctx, w.job, errorCode(w.job, failure), failure.Error())
+	default: // a feed's job is done already, and this only confirms it
+		return w.db.Finish(ctx, w.job, w.file)
+	}
+}
+
+// disown has the janitor look again at the keys of a lost claim, which this
+// worker may have written after they were swept.
+func (w *worker) disown(ctx context.Context) {
+	for _, key := range []string{w.job.FileKey, w.job.SegmentsKey} {
+		if err := w.db.NoteLooseFile(ctx, w.self.StoreID, w.job, key); err != nil {
+			w.log.Warn("cannot note a file for removal", "key", key, "error", err)
+		}
+	}
+}
