@@ -96,3 +96,21 @@ func TestEveryRegionalZoneIsReadInAnyCase(t *testing.T) {
 		}
 	}
 }
+
+func TestAZonesOldNameWorksOnAServerThatLacksIt(t *testing.T) {
+	t.Parallel()
+	db := pgtest.New(t)
+	for old, name := range pgtest.Value[map[string]string](t, db, "SELECT pgexport.renamed_zones()") {
+		if !pgtest.Value[bool](t, db, `
+			SELECT every(at AT TIME ZONE pgexport.normal_zone('options', $1) = at AT TIME ZONE $2) AND pgexport.normal_zone('options', $2) = $2
+			FROM generate_series('2025-01-01'::timestamptz, '2026-01-01', '1 week') AS at`, old, name) {
+			t.Errorf("%s is not %s", old, name)
+		}
+	}
+
+	// No server has this one.
+	db.Exec(t, `CREATE OR REPLACE FUNCTION pgexport.renamed_zones() RETURNS jsonb RETURN '{"asia/bombay": "Asia/Kolkata"}'::jsonb`)
+	if got := pgtest.Value[string](t, db, "SELECT pgexport.normal_zone('options', 'Asia/Bombay')"); got != "Asia/Kolkata" {
+		t.Errorf("it became %s", got)
+	}
+}

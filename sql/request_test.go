@@ -193,6 +193,7 @@ func TestQueries(t *testing.T) {
 			t.Errorf("job_sql of %q = %q, want %q", query, got, want)
 		}
 	}
+	r.wantPlan(t, `{"query": "\ufeff\r\nSELECT 1"}`, "query", `"SELECT 1"`)
 	if pgtest.Value[bool](t, r.DB, "SELECT is_called FROM runs") {
 		t.Error("the query ran")
 	}

@@ -13,7 +13,7 @@ DECLARE
     dotted CONSTANT text := atom || '(\.' || atom || ')*';
 BEGIN
     job.report := nullif(job.report, '');
-    job.query := pgexport.trimmed(job.query);
+    job.query := pgexport.trimmed(ltrim(pgexport.trimmed(job.query), E'\ufeff'));  -- editors start a file with that mark
     IF (job.report IS NULL) = (job.query IS NULL) THEN
         PERFORM pgexport.refuse_field('report', 'give exactly one of report and query');
     END IF;
