@@ -44,3 +44,14 @@ type Probe struct {
 func (db *DB) Probes(ctx context.Context, tenant string) ([]Probe, error) {
 	return Call[Probe](ctx, db, "SELECT * FROM pgexport.report_probes($1)", tenant)
 }
+
+// Doubts are what may be amiss in a report that can be read. Either may be empty.
+type Doubts struct {
+	UnsetPolicy string // says which policies read a setting that nothing sets
+	TenantQuery string // a query whose plan shows where the tenant's rows are picked
+}
+
+// Doubts takes the daemon's login on the source.
+func (db *DB) Doubts(ctx context.Context, report, reader string) (Doubts, error) {
+	return row[Doubts](ctx, db, "SELECT * FROM pgexport.report_doubts($1, $2)", report, reader)
+}

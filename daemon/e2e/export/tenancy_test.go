@@ -213,3 +213,58 @@ func TestAReportThatChangesAfterInsert(t *testing.T) {
 	}
 	s.WaitUntilTidy()
 }
+
+func TestRowSecurityWithNoPolicyFailsTheJob(t *testing.T) {
+	t.Parallel()
+	s := rig.NewSite(t)
+	s.LoadOrders(100)
+	s.DBA.Exec(t, `
+		ALTER TABLE orders ENABLE ROW LEVEL SECURITY;
+		CREATE POLICY others ON orders TO `+s.App.User+` USING (true);
+		CREATE VIEW as_reader WITH (security_invoker) AS TABLE orders;
+		CREATE VIEW as_owner AS TABLE orders;
+		INSERT INTO pgexport.export_reports (name, source, key_columns, tenant_column)
+		SELECT name, name, '{id}', 'tenant_id' FROM unnest('{as_reader,as_owner}'::text[]) AS name`)
+	s.Serve("--workers", "1")
+
+	for _, job := range []string{`{"report": "orders", "tenant_id": "42"}`, `{"report": "as_reader", "tenant_id": "42"}`, `{"report": "all_orders"}`} {
+		wantFailureAtOnce(s, s.Insert(job), "permission_denied", "has no policy")
+	}
+	const own = "SELECT * FROM orders WHERE tenant_id = 42 ORDER BY id"
+	wantData(s, `"report": "as_owner", "tenant_id": "42"`, own)
+	s.DBA.Exec(t, "CREATE POLICY exports ON orders FOR SELECT TO "+s.Exporter.User+" USING (true)")
+	wantData(s, `"report": "orders", "tenant_id": "42"`, own)
+}
+
+func TestAnotherTenantsRowsFailNoWayOfReading(t *testing.T) {
+	t.Parallel()
+	s := rig.NewSite(t)
+	s.DBA.Exec(t, `
+		CREATE TABLE lines (id int PRIMARY KEY, tenant_id int NOT NULL, email text, cents int, quantity int, sent boolean);
+		INSERT INTO lines SELECT n, 1 + n % 2, 'u' || n || '@example.com', 10, 1 - n % 2 FROM generate_series(1, 160000) AS n;
+		ANALYZE lines;
+		GRANT UPDATE ON lines TO `+s.Exporter.User+`;
+		CREATE VIEW v AS SELECT id, tenant_id, email, cents / quantity AS unit FROM lines WHERE sent IS NULL;
+		INSERT INTO pgexport.export_reports (name, source, tenant_column, key_columns, consistency, mark_sql) VALUES
+			('whole', 'v', 'tenant_id', NULL, 'snapshot', NULL),
+			('sliced', 'v', 'tenant_id', '{id}', 'snapshot', NULL),
+			('keyset', 'v', 'tenant_id', '{id}', 'keyset', NULL),
+			('feed', 'v', 'tenant_id', '{id}', 'snapshot', 'UPDATE public.lines SET sent = true WHERE id IN (SELECT id FROM pgexport_batch)');
+		UPDATE pgexport.export_settings SET max_jobs_per_minute = NULL`)
+	s.Serve("--parallel", "2")
+
+	for _, report := range []string{"whole", "sliced", "keyset", "feed"} {
+		for filter, rows := range map[string]int64{
+			`{"$and": [{"id": 20001}, {"email": {"gte": "u2"}}, {"unit": null}]}`: 0,
+			`{"$or": [{"unit": {"gt": 10}}, {"id": 2}]}`:                          1,
+			`{"unit": {"is_null": false}}`:                                        80_000,
+		} {
+			if report == "feed" && rows > 1 {
+				continue
+			}
+			if j := s.WaitFor(s.Insert(`{"report": "`+report+`", "tenant_id": "1", "filters": `+filter+`}`), "done"); j.RowsDone != rows {
+				t.Errorf("%s with %s gave %d rows, want %d", report, filter, j.RowsDone, rows)
+			}
+		}
+	}
+}

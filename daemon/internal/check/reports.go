@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgerrcode"
@@ -36,14 +37,20 @@ func (c *checkup) checkReports(ctx context.Context, source *export.Source, reade
 	if err != nil {
 		return err
 	}
+	madeUp, err := c.db.Probes(ctx, anyTenant)
+	if err != nil {
+		return err
+	}
 	for _, p := range probes {
-		var plan export.Plan
-		if err := json.Unmarshal(p.Plan, &plan); err != nil {
-			return err
+		if broken[p.Report] {
+			continue
 		}
-		if !broken[p.Report] {
-			c.judge(p, plan, reader, readRow(ctx, source, plan))
+		plan, err := tryProbe(ctx, source, p)
+		// One report's tenants may be numbers, and another's UUIDs.
+		if i := slices.IndexFunc(madeUp, func(m jobs.Probe) bool { return m.Report == p.Report }); i >= 0 && c.tenant != "" && misfit(err, c.tenant) {
+			plan, err = tryProbe(ctx, source, madeUp[i])
 		}
+		c.judge(ctx, p, plan, reader, err)
 	}
 
 	feeds, err := daemon.CheckMarks(ctx, c.config.Database)
@@ -67,11 +74,27 @@ func (c *checkup) checkReports(ctx context.Context, source *export.Source, reade
 	return nil
 }
 
-func (c *checkup) judge(p jobs.Probe, plan export.Plan, reader string, err error) {
+func tryProbe(ctx context.Context, source *export.Source, p jobs.Probe) (plan export.Plan, err error) {
+	if err = json.Unmarshal(p.Plan, &plan); err == nil {
+		err = readRow(ctx, source, plan)
+	}
+	return plan, err
+}
+
+// misfit reports whether the source failed to cast that value.
+func misfit(err error, value string) bool {
+	return pgerrcode.IsDataException(sql.State(err)) && strings.Contains(err.Error(), `"`+value+`"`)
+}
+
+func (c *checkup) judge(ctx context.Context, p jobs.Probe, plan export.Plan, reader string, err error) {
 	check, role := "report "+p.Report, cmp.Or(plan.RunAs, reader)
 	switch {
 	case err == nil:
-		c.note(check, pass, "read "+p.Source+" as "+role, "")
+		if doubt, fix := c.doubt(ctx, p, plan, reader); doubt != "" {
+			c.note(check, warn, doubt, fix)
+		} else {
+			c.note(check, pass, "read "+p.Source+" as "+role, "")
+		}
 	case denied(err):
 		quoted := pgx.Identifier{role}.Sanitize()
 		fix := fmt.Sprintf("Grant %s what the message names, as in: GRANT SELECT ON %s TO %[1]s;", quoted, p.Source)
@@ -83,8 +106,8 @@ func (c *checkup) judge(p jobs.Probe, plan export.Plan, reader string, err error
 		c.note(check, warn, p.Source+" "+err.Error(), "It is slow to start, or locked. Try it with `pgexport run`.")
 	case p.GuessesArguments:
 		c.note(check, warn, "with null arguments: "+exit.Explain(err), "Try it with `pgexport run` and --params.")
-	case c.tenant == "" && sql.State(err) == pgerrcode.InvalidTextRepresentation:
-		c.note(check, warn, "with a made-up tenant and no requester: "+exit.Explain(err), "Give --tenant, or try it with `pgexport run`.")
+	case c.tenant == "" && sql.State(err) == pgerrcode.InvalidTextRepresentation, misfit(err, anyTenant), misfit(err, ""):
+		c.note(check, warn, "with a made-up tenant, requester or role: "+exit.Explain(err), "Give --tenant, or try it with `pgexport run`.")
 	default:
 		c.note(check, fail, exit.Explain(err), "Make this work on the source, as "+role+": "+plan.Query)
 	}

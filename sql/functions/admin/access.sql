@@ -33,7 +33,7 @@ RETURNS TABLE (privilege text, object text) LANGUAGE sql STABLE SET search_path 
             pending_schedules, advance_schedule, mark_trials,
             reap, take_back_jobs, abandoned_attempts,
             expire_files, note_loose_file, files_to_sweep, forget_loose_file, delete_history,
-            expire_temporary_files, report_probes,
+            expire_temporary_files, report_probes, report_doubts,
             announce_daemon, retire_daemon, queue_gauges, history_gauges,
             attend_lineages, judge_lineage, held_back,
             find_link, record_download, link_servers, prune_delivery,

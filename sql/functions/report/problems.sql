@@ -70,7 +70,8 @@ RETURNS TABLE (report text, problem text) LANGUAGE sql STABLE SECURITY DEFINER S
     FROM pgexport.export_reports r,
          LATERAL (SELECT * FROM pgexport.report_problems(r)
                   UNION ALL
-                  SELECT CASE WHEN r.session_settings IS NULL THEN 'tenant_setting' ELSE 'session_settings' END,
+                  SELECT CASE WHEN pgexport.guarding_settings(r) IS NULL THEN 'source'
+                              WHEN r.session_settings IS NULL THEN 'tenant_setting' ELSE 'session_settings' END,
                          pgexport.row_security_problem(r, pgexport.find_source(r.source), reader)
                   UNION ALL
                   SELECT 'mark_sql', pgexport.mark_sql_problem(r, reader)) AS p

@@ -1,5 +1,5 @@
--- Where settings alone guard a report, a mistake in row-level security
--- raises no error: it exports every tenant's rows, or none.
+-- A mistake in row-level security raises no error: it exports no rows or, where
+-- settings alone guard the report, every tenant's.
 
 -- What reading a source reaches through views, and the role whose policies
 -- apply there. That role is null where it is the reader and the reader unknown.
@@ -19,6 +19,23 @@ RETURNS TABLE (catalog oid, object oid, role oid) LANGUAGE sql STABLE SET search
     )
     SELECT * FROM reached
 $$;
+
+-- The tables with row-level security that a source reaches, and why their role escapes it, if it does.
+CREATE OR REPLACE FUNCTION pgexport.guarded_tables(source pgexport.source, reader oid)
+RETURNS TABLE (name regclass, role oid, escape text) LANGUAGE plpgsql STABLE
+SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+    RETURN QUERY
+    SELECT c.oid::regclass, o.role, CASE
+        WHEN r.rolsuper THEN 'is a superuser'
+        WHEN r.rolbypassrls THEN 'has BYPASSRLS'
+        WHEN pg_has_role(o.role, c.relowner, 'USAGE') AND NOT c.relforcerowsecurity
+            THEN 'owns the table, which lacks FORCE ROW LEVEL SECURITY'
+    END
+    FROM pgexport.reached_objects(source, reader) AS o
+    JOIN pg_class c ON (c.tableoid, c.oid) = (o.catalog, o.object) AND c.relrowsecurity
+    JOIN pg_roles r ON r.oid = o.role;
+END $$;
 
 CREATE OR REPLACE FUNCTION pgexport.read_policies(relation oid, role oid)
 RETURNS SETOF pg_policy LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -59,36 +76,20 @@ DECLARE
     settings text[] := pgexport.guarding_settings(report);
     or_column text := CASE WHEN 'pgexport.tenant_id' = ANY (settings) THEN ', or set tenant_column' ELSE '' END;
     guarded record;
-    why text;
 BEGIN
-    IF settings IS NULL OR source.relation IS NULL THEN
-        RETURN NULL;
-    END IF;
-
-    FOR guarded IN
-        SELECT c.oid::regclass AS name, c.relowner, c.relforcerowsecurity, o.role, r.rolsuper, r.rolbypassrls
-        FROM pgexport.reached_objects(source, reader_id) AS o
-        JOIN pg_class c ON (c.tableoid, c.oid) = (o.catalog, o.object) AND c.relrowsecurity
-        LEFT JOIN pg_roles r ON r.oid = o.role
-    LOOP
-        why := CASE
-            WHEN guarded.role IS NULL THEN NULL
-            WHEN guarded.rolsuper THEN 'is a superuser'
-            WHEN guarded.rolbypassrls THEN 'has BYPASSRLS'
-            WHEN pg_has_role(guarded.role, guarded.relowner, 'USAGE') AND NOT guarded.relforcerowsecurity
-                THEN 'owns the table, which lacks FORCE ROW LEVEL SECURITY'
-            WHEN NOT EXISTS (SELECT FROM pgexport.read_policies(guarded.name, guarded.role) WHERE polpermissive)
-                THEN 'has no policy that lets it read a row'
-        END;
-        IF why IS NOT NULL THEN
+    FOR guarded IN SELECT * FROM pgexport.guarded_tables(source, reader_id) LOOP
+        IF guarded.escape IS NULL AND NOT EXISTS (SELECT FROM pgexport.read_policies(guarded.name, guarded.role) WHERE polpermissive) THEN
+            RETURN format('row-level security on %s would hide every row: it is read as %s, who has no policy that lets it read one; '
+                          'add a policy FOR SELECT, or read as another role', guarded.name, guarded.role::regrole);
+        ELSIF guarded.escape IS NOT NULL AND settings IS NOT NULL THEN
             RETURN format('row-level security on %s would not pick the job''s rows: it is read as %s, who %s; %s',
-                guarded.name, guarded.role::regrole, why,
+                guarded.name, guarded.role::regrole, guarded.escape,
                 CASE WHEN guarded.role = reader_id THEN 'change that, or set run_as'
                      ELSE 'give the view security_invoker = true' END || or_column);
         END IF;
     END LOOP;
 
-    IF NOT pgexport.may_read_tenant(source, reader_id, settings) THEN
+    IF settings IS NOT NULL AND source.relation IS NOT NULL AND NOT pgexport.may_read_tenant(source, reader_id, settings) THEN
         RETURN format('no policy or view behind %s reads %s; enable row-level security with a policy that does%s',
                       source.name, settings[1], or_column);
     END IF;

@@ -2,14 +2,18 @@
 -- Asking it instead, by pg_get_viewdef, pg_get_expr or EXPLAIN, locks the tables,
 -- and would hold an INSERT or a connection of the queue behind a migration.
 
--- Whether a stored expression has one of these names as a text constant.
+-- The text constants of a stored expression, in lower case and ASCII.
+CREATE OR REPLACE FUNCTION pgexport.constants_of(tree pg_node_tree)
+RETURNS SETOF text LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT (SELECT lower(string_agg(chr(byte), '') COLLATE "C")
+            FROM unnest((string_to_array(datum[1], ' ')::integer[])[5:]) AS byte  -- after its length
+            WHERE byte BETWEEN 1 AND 127)
+    FROM regexp_matches(tree::text, ':constvalue [0-9]+ [[] ([-0-9 ]+) []]', 'g') AS datum
+$$;
+
 CREATE OR REPLACE FUNCTION pgexport.mentions(tree pg_node_tree, names text[])
 RETURNS boolean LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
-    SELECT EXISTS (
-        SELECT FROM regexp_matches(tree::text, ':constvalue [0-9]+ [[] ([-0-9 ]+) []]', 'g') AS datum
-        WHERE (SELECT lower(string_agg(chr(byte), '') COLLATE "C")
-               FROM unnest((string_to_array(datum[1], ' ')::integer[])[5:]) AS byte  -- after its length
-               WHERE byte BETWEEN 1 AND 127) = ANY (names))
+    SELECT EXISTS (SELECT FROM pgexport.constants_of(tree) AS constant WHERE constant = ANY (names))
 $$;
 
 -- The column that each of a view's columns passes on, as the parser noted it: zeros
