@@ -13,6 +13,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"pgexport/daemon/internal/demo/shop"
 	"pgexport/daemon/internal/run"
 	"pgexport/daemon/internal/terminal"
 )
@@ -77,7 +78,7 @@ func Run(ctx context.Context, rows int, dir string, stay bool) error {
 		return site.stay(ctx, refunds)
 	}
 	fmt.Printf(nextSteps, os.Args[0])
-	fmt.Printf("\nTo see the progress page and try psql: %s demo --stay\n", os.Args[0])
+	fmt.Printf("\nTo try a list page, the progress page and psql: %s demo --stay\n", os.Args[0])
 	return nil
 }
 
@@ -118,18 +119,21 @@ func (s *site) export(ctx context.Context, insert, path string) (string, error) 
 }
 
 const staying = `
-Watch an export in your browser. This is an application's Export button,
-on a report that is slow on purpose:
+An application's list page, with Export, a weekly export and "My exports":
 
-    http://%s/export
+    http://%[1]s/
+
+The progress page, of a report that is slow on purpose:
+
+    http://%[1]s/export
 
 Download the refunds through their link:
 
-    %s
+    %[2]s
 
 Insert a job yourself, and open the link that it returns:
 
-    %s '%s'
+    %[3]s '%[4]s'
 
     INSERT INTO pgexport.export_jobs (report, tenant_id, format, filters)
     VALUES ('orders', '42', 'xlsx', '{"total": {"gte": 900}}')
@@ -145,11 +149,17 @@ func (s *site) stay(ctx context.Context, doneJob string) error {
 	if err != nil {
 		return err
 	}
+	db, err := s.openShop(ctx)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
 	routes := http.NewServeMux()
+	routes.Handle("/", shop.New(db))
 	routes.HandleFunc("GET /export", s.exportButton)
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = server.Serve(listener) }() // returns when it is closed

@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"pgexport/daemon"
+	"pgexport/daemon/internal/demo/shop"
 	"pgexport/daemon/internal/run"
 	"pgexport/daemon/internal/terminal"
 	"pgexport/jobs"
@@ -79,11 +80,11 @@ func (s *site) install(ctx context.Context, rows int) error {
 }
 
 func (s *site) startDaemon(ctx context.Context) (err error) {
-	shop, err := pgxpool.ParseConfig(s.url("shop"))
+	app, err := pgxpool.ParseConfig(s.url("shop"))
 	if err != nil {
 		return err
 	}
-	if s.shop, err = jobs.Connect(shop, 2); err != nil {
+	if s.shop, err = jobs.Connect(app, 2); err != nil {
 		return err
 	}
 	if s.storage, err = tether.New("store", nil, syscall.SIGTERM); err != nil {
@@ -110,6 +111,19 @@ func (s *site) startDaemon(ctx context.Context) (err error) {
 		time.Sleep(10 * time.Millisecond)
 	}
 	return s.daemon.Failure(ctx)
+}
+
+// openShop sets up the example application, and connects as it.
+func (s *site) openShop(ctx context.Context) (*pgxpool.Pool, error) {
+	dba, err := pgx.Connect(ctx, s.url("dba"))
+	if err != nil {
+		return nil, err
+	}
+	defer dba.Close(ctx)
+	if _, err := dba.Exec(ctx, shop.Setup); err != nil {
+		return nil, err
+	}
+	return pgxpool.New(ctx, s.url("shop"))
 }
 
 // ask runs a statement as that login would type it, and returns its one value.

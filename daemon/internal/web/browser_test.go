@@ -11,13 +11,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/chromedp/cdproto/accessibility"
-	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
+	"pgexport/daemon/internal/browsertest"
 	"pgexport/sql/pgtest"
 )
 
@@ -32,26 +31,7 @@ type tab struct {
 
 func newTab(t *testing.T) tab {
 	t.Helper()
-	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(pgtest.Program(t, "chromium")), chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
-		// Without a UTF-8 locale, Chromium saves any other name as "download".
-		chromedp.Env("LC_ALL=C.UTF-8"))
-	if os.Geteuid() == 0 {
-		options = append(options, chromedp.NoSandbox)
-	}
-	downloads := t.TempDir()
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewContext(ctx)
-	t.Cleanup(cancel)
-
-	_, err := chromedp.CallBrowser(ctx, browser.SetDownloadBehavior,
-		browser.SetDownloadBehaviorParams{Behavior: browser.SetDownloadBehaviorBehaviorAllow, DownloadPath: downloads})
-	must(t, err)
+	ctx, downloads := browsertest.Open(t)
 	return tab{t, ctx, downloads}
 }
 
@@ -63,10 +43,7 @@ func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
 // sees waits until the visible text has all the parts.
 func (b tab) sees(parts ...string) {
 	b.Helper()
-	pgtest.Eventually(b, fmt.Sprintf("the page shows %q", parts), func() bool {
-		text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("document.body.innerText")) // fails during a reload
-		return err == nil && !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
-	})
+	browsertest.Sees(b.ctx, b.T, parts...)
 }
 
 func (b tab) saved(name, content string) {
