@@ -3,10 +3,12 @@ package export
 import (
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"pgexport/daemon/e2e/rig"
+	"pgexport/sql/pgtest"
 )
 
 // followRecipes runs the SQL of the manual's page on list pages, with the site's roles in place of its names.
@@ -24,6 +26,22 @@ func followRecipes(t *testing.T) *rig.Site {
 	s.DBA.Super(t).Exec(t, "GRANT "+authenticated+" TO "+s.Exporter.User)
 	s.DBA.Exec(t, strings.NewReplacer("exporter", s.Exporter.User, "authenticated", authenticated).Replace(string(script)))
 	return s
+}
+
+func TestTheRecipesPickRowsByKeyAndByChild(t *testing.T) {
+	t.Parallel()
+	s := followRecipes(t)
+	s.DBA.Exec(t, "INSERT INTO order_lines VALUES (1, 'tea'), (1, 'mug'), (2, 'tea'), (5, 'pot'), (6, 'mug')")
+	s.Serve()
+
+	// Tenant 42 has the orders 1, 5, 6 and 10.
+	for report, want := range map[string][]string{"orders": {"1", "5"}, "orders_by_sku": {"1", "6"}} {
+		id := pgtest.Value[string](t, s.App, "SELECT id FROM pgexport.export_jobs WHERE report = $1", report)
+		if got := regexp.MustCompile(`(?m)^\d+`).FindAllString(string(s.File(s.WaitFor(id, "done"))), -1); !slices.Equal(got, want) {
+			t.Errorf("%s gave the orders %v, want %v", report, got, want)
+		}
+	}
+	wantData(s, `"report": "orders", "tenant_id": "42", "filters": {"id": {"not_in": [1, 5]}}`, "SELECT * FROM orders WHERE id IN (6, 10) ORDER BY id")
 }
 
 func TestTheRecipesKeepUsersAndTenantsApart(t *testing.T) {
