@@ -77,18 +77,26 @@ func Run(ctx context.Context, config daemon.Config, tenant string, found func(Fi
 }
 
 func (c *checkup) checkStorage(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
+	// No deadline: a bucket has its own for silence, and a slow one still works.
+	var caveats []store.Caveat
 	files, err := stores.Open(ctx, c.config.Storage, c.config.FileMode)
 	if err == nil {
-		c.storeID, err = files.ID(), store.Check(ctx, files)
+		c.storeID = files.ID()
+		caveats, err = store.Check(ctx, files)
 	}
 	if err != nil {
 		c.note("storage", fail, err.Error(), "Give --storage a directory that this user may write to, "+
 			"or a bucket in which the AWS credentials may put, get, list and delete.")
 		return
 	}
-	c.note("storage", pass, "wrote, read and removed a file in "+files.Location(""), "")
+	c.note("storage", pass, "wrote and read files in "+files.Location(""), "")
+	for _, caveat := range caveats {
+		if caveat.Fix == "" {
+			c.note("storage", pass, caveat.Detail, "")
+		} else {
+			c.note("storage", warn, caveat.Detail, caveat.Fix)
+		}
+	}
 }
 
 // checkDatabase reports whether a daemon could use the job table.

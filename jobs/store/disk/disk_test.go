@@ -95,7 +95,8 @@ func TestDaemonsThatStartTogetherAgreeOnTheID(t *testing.T) {
 func TestAMissingDirectoryIsAFailure(t *testing.T) {
 	s := newDisk(t)
 	must(t, os.RemoveAll(s.URL))
-	storetest.WantError(t, store.Check(t.Context(), s), "no such file")
+	_, checkErr := store.Check(t.Context(), s)
+	storetest.WantError(t, checkErr, "no such file")
 	// The volume may come back with the file on it.
 	storetest.WantError(t, s.Remove(t.Context(), "a.csv"), "no such file")
 }

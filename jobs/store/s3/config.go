@@ -1,22 +1,15 @@
 package s3
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
-	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
-	"github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"github.com/aws/smithy-go/logging"
+	"github.com/dustin/go-humanize"
 
 	"pgexport/jobs/store"
 )
@@ -30,6 +23,10 @@ type settings struct {
 	// long as it needs.
 	timeout time.Duration
 	presign bool
+	// presignFor is how long a download may start, or resume, after its redirect.
+	presignFor time.Duration
+	// equalParts is the size of every part but a file's last. 0: parts grow.
+	equalParts int
 	// pathStyle applies to a custom endpoint, which seldom has a DNS name for
 	// each bucket.
 	pathStyle bool
@@ -50,7 +47,7 @@ func parseLocation(location string) (settings, error) {
 	if u.Host == "" || u.User != nil || u.Fragment != "" || prefix == "." || prefix != "" && !fs.ValidPath(prefix) {
 		return settings{}, errors.New("want s3://bucket/prefix")
 	}
-	c := settings{name: u.Host, timeout: 30 * time.Second, presign: true, pathStyle: true}
+	c := settings{name: u.Host, timeout: 30 * time.Second, presign: true, presignFor: time.Minute, pathStyle: true}
 	if prefix != "" {
 		c.prefix = prefix + "/"
 	}
@@ -75,72 +72,23 @@ func (c *settings) set(name, value string) (err error) {
 		}
 	case "presign":
 		c.presign, err = strconv.ParseBool(value)
+	case "presign_for":
+		if c.presignFor, err = time.ParseDuration(value); err != nil || c.presignFor < time.Second || c.presignFor > 7*24*time.Hour {
+			return fmt.Errorf("presign_for must be a duration from 1s to 168h, not %q", value)
+		}
+	case "part_size":
+		size, err := humanize.ParseBytes(value)
+		if err != nil || size < store.MinSegment || size > 1<<30 {
+			return fmt.Errorf("part_size must be from 5MiB to 1GiB, not %q", value)
+		}
+		c.equalParts = int(size)
 	case "path_style":
 		c.pathStyle, err = strconv.ParseBool(value)
 	default:
-		return fmt.Errorf("unknown option %q; there are timeout, presign and path_style", name)
+		return fmt.Errorf("unknown option %q; there are timeout, presign, presign_for, part_size and path_style", name)
 	}
 	if err != nil {
 		return fmt.Errorf("%s must be true or false, not %q", name, value)
 	}
 	return nil
-}
-
-func (c settings) newClient(ctx context.Context) (*s3.Client, error) {
-	httpClient := awshttp.NewBuildableClient().WithTransportOptions(c.detectStalls)
-	shared, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(httpClient), config.WithLogger(logging.Nop{}))
-	if err != nil {
-		return nil, err
-	}
-	client := s3.NewFromConfig(shared, func(o *s3.Options) {
-		// By default the SDK sends checksums in trailers, which some compatible
-		// stores refuse and others save as part of the object.
-		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
-		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
-		o.ContinueHeaderThresholdBytes = -1 // saves a round trip for each part
-		if o.BaseEndpoint != nil {
-			o.UsePathStyle = c.pathStyle
-			if o.Region == "" {
-				o.Region = "us-east-1"
-			}
-		}
-	})
-	if client.Options().Region == "" {
-		return nil, errors.New("set AWS_REGION to the bucket's region, or AWS_ENDPOINT_URL for a store other than Amazon's")
-	}
-	return client, nil
-}
-
-// detectStalls fails a request when no byte moves either way. The SDK's own
-// read timeout would also fail a long upload that is going well.
-func (c settings) detectStalls(transport *http.Transport) {
-	transport.ForceAttemptHTTP2 = false // one stream's bytes would hide another's silence
-	dialer := net.Dialer{Timeout: c.timeout}
-	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := dialer.DialContext(ctx, network, address)
-		if err != nil {
-			return nil, err
-		}
-		return impatientConn{Conn: conn, timeout: c.timeout}, nil
-	}
-}
-
-type impatientConn struct {
-	net.Conn
-	timeout time.Duration
-}
-
-func (c impatientConn) Read(p []byte) (int, error) {
-	if err := c.SetReadDeadline(time.Now().Add(c.timeout)); err != nil {
-		return 0, err
-	}
-	return c.Conn.Read(p)
-}
-
-// Write also extends the Read that is already waiting for the response.
-func (c impatientConn) Write(p []byte) (int, error) {
-	if err := c.SetDeadline(time.Now().Add(c.timeout)); err != nil {
-		return 0, err
-	}
-	return c.Conn.Write(p)
 }

@@ -5,14 +5,15 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/md5"
 	"crypto/sha256"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
@@ -24,12 +25,8 @@ import (
 	"pgexport/jobs/store"
 )
 
-const (
-	// presignFor need only cover the redirect: S3 checks it as a download starts.
-	presignFor = time.Minute
-	// fanOut is how many copies or deletions one call has under way.
-	fanOut = 8
-)
+// fanOut is how many copies or deletions one call has under way.
+const fanOut = 8
 
 type bucket struct {
 	settings
@@ -44,7 +41,7 @@ func Open(ctx context.Context, location string) (store.Store, error) {
 		return nil, err
 	}
 	b := &bucket{settings: config}
-	if b.client, err = config.newClient(ctx); err != nil {
+	if err := b.connect(ctx); err != nil {
 		return nil, err
 	}
 	if b.id, err = b.identify(ctx); err != nil {
@@ -93,8 +90,12 @@ func notFound(err error) bool {
 	if api, ok := errors.AsType[smithy.APIError](err); ok && api.ErrorCode() == "NoSuchBucket" {
 		return false
 	}
+	return hasStatus(err, http.StatusNotFound)
+}
+
+func hasStatus(err error, status int) bool {
 	response, ok := errors.AsType[*awshttp.ResponseError](err)
-	return ok && response.HTTPStatusCode() == http.StatusNotFound
+	return ok && response.HTTPStatusCode() == status
 }
 
 func asNotExist(err error) error {
@@ -112,8 +113,17 @@ func unlessNotFound(err error) error {
 }
 
 func (b *bucket) put(ctx context.Context, key string, content []byte) error {
-	_, err := b.client.PutObject(ctx, &s3.PutObjectInput{Bucket: &b.name, Key: b.object(key), Body: bytes.NewReader(content)})
+	_, err := b.client.PutObject(ctx, &s3.PutObjectInput{
+		Bucket: &b.name, Key: b.object(key), Body: bytes.NewReader(content), ContentMD5: digest(content),
+	})
 	return err
+}
+
+// digest is the one checksum that every store takes. A bucket with Object Lock
+// takes no upload without one.
+func digest(content []byte) *string {
+	sum := md5.Sum(content)
+	return aws.String(base64.StdEncoding.EncodeToString(sum[:]))
 }
 
 func (b *bucket) Presign(ctx context.Context, key, contentDisposition, contentType string) (string, error) {
@@ -126,7 +136,7 @@ func (b *bucket) Presign(ctx context.Context, key, contentDisposition, contentTy
 		ResponseContentDisposition: &contentDisposition,
 		ResponseContentType:        &contentType,
 		ResponseCacheControl:       aws.String("private, no-store"),
-	}, s3.WithPresignExpires(presignFor))
+	}, s3.WithPresignExpires(b.presignFor))
 	if err != nil {
 		return "", b.fail(ctx, "presign", key, err)
 	}

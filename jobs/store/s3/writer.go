@@ -1,6 +1,7 @@
 package s3
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -14,7 +15,7 @@ import (
 // buffer takes a whole part at once.
 const smallFile = 256 << 10
 
-var errTooLarge = errors.New("a file on S3 may not be much over 1 TiB")
+var errTooLarge = errors.New("a file on S3 may have only 10,000 parts, which hold about 1 TiB unless part_size is less than 128MiB")
 
 // partSize returns the size of the part that follows that many. A file's
 // length is not known ahead, so the first 5 GB go in the smallest parts that
@@ -40,7 +41,8 @@ func buffersFor(size int) int {
 // no buffer left.
 type writer struct {
 	upload
-	ctx context.Context
+	fixedSize int // of every part; 0 if they grow
+	ctx       context.Context
 	// sendCtx also ends when a part fails or the file is finished. Its cause is
 	// the writer's error from then on.
 	sendCtx context.Context
@@ -61,16 +63,20 @@ func (b *bucket) Create(ctx context.Context, key string) (store.Writer, error) {
 	if err := store.CheckKey(key); err != nil {
 		return nil, b.fail(ctx, "create", key, err)
 	}
-	w := &writer{upload: upload{bucket: b, key: key}, ctx: ctx}
+	return b.newWriter(ctx, key, b.equalParts), nil
+}
+
+func (b *bucket) newWriter(ctx context.Context, key string, fixedSize int) *writer {
+	w := &writer{upload: upload{bucket: b, key: key}, fixedSize: fixedSize, ctx: ctx}
 	w.sendCtx, w.stop = context.WithCancelCause(ctx)
-	return w, nil
+	return w
 }
 
 func (w *writer) partsStarted() int { return len(w.parts) + len(w.inFlight) }
 
 func (w *writer) Write(p []byte) (written int, err error) {
 	for w.sendCtx.Err() == nil && len(p) > 0 {
-		size := partSize(w.partsStarted())
+		size := cmp.Or(w.fixedSize, partSize(w.partsStarted()))
 		// A full part waits for the next byte, so the last is never empty.
 		if len(w.buffer) == size {
 			w.startPart()

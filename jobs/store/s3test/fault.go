@@ -26,6 +26,8 @@ const (
 	Cut Fault = "cut"
 	// Unavailable answers 503.
 	Unavailable Fault = "503"
+	// Forbidden answers 403, as a policy does.
+	Forbidden Fault = "403"
 	// LoseReply lets the request take effect, and drops the connection.
 	LoseReply Fault = "lost reply"
 )
@@ -87,31 +89,35 @@ func (p *Prefix) Heal() {
 
 type proxy struct {
 	server     http.Handler
+	services   sync.Map // a prefix's path to the http.Handler that takes the server's place
 	injections sync.Map // a prefix's path to its *Injection
 }
 
-func newProxy(address string) *proxy {
-	return &proxy{server: &httputil.ReverseProxy{
+func forwardTo(server *Server) http.Handler {
+	return &httputil.ReverseProxy{
 		// The Host header stays, because it is signed.
-		Rewrite:  func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", address },
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.URL.Scheme, r.Out.URL.Host, _ = strings.Cut(server.Endpoint, "://")
+		},
 		ErrorLog: log.New(io.Discard, "", 0),
-	}}
+	}
 }
 
-func (p *proxy) injectionFor(r *http.Request) *Injection {
+// lookUp returns what is kept for the prefix that a request is about.
+func lookUp[T any](byPath *sync.Map, r *http.Request, otherwise T) T {
 	key := cmp.Or(r.URL.Query().Get("prefix"), strings.TrimPrefix(r.URL.Path, "/"+BucketName+"/"))
-	for path, value := range p.injections.Range {
-		if injection := value.(*Injection); strings.HasPrefix(key, path.(string)) && injection.match(r) {
-			return injection
+	for path, value := range byPath.Range {
+		if strings.HasPrefix(key, path.(string)) {
+			return value.(T)
 		}
 	}
-	return nil
+	return otherwise
 }
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	injection := p.injectionFor(r)
-	if injection == nil {
-		p.server.ServeHTTP(w, r)
+	server, injection := lookUp(&p.services, r, p.server), lookUp[*Injection](&p.injections, r, nil)
+	if injection == nil || !injection.match(r) {
+		server.ServeHTTP(w, r)
 		return
 	}
 	injection.hits.Add(1)
@@ -120,22 +126,23 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	switch injection.fault {
 	case Unavailable:
-		_, _ = io.Copy(io.Discard, r.Body)
-		w.WriteHeader(http.StatusServiceUnavailable)
-		_, _ = io.WriteString(w, "<Error><Code>SlowDown</Code><Message>Injected.</Message></Error>")
+		refuse(w, r, http.StatusServiceUnavailable, "SlowDown", "Injected.")
+		return
+	case Forbidden:
+		refuse(w, r, http.StatusForbidden, "AccessDenied", "Injected.")
 		return
 	case Stall:
 		_, _ = io.Copy(io.Discard, half)
 		<-injection.healed
 	case LoseReply:
-		p.server.ServeHTTP(reply, r)
+		server.ServeHTTP(reply, r)
 	case Cut:
 		if r.ContentLength > 0 {
 			r.Body = io.NopCloser(io.MultiReader(half, iotest.ErrReader(io.ErrUnexpectedEOF)))
-			p.server.ServeHTTP(reply, r)
+			server.ServeHTTP(reply, r)
 			break
 		}
-		p.server.ServeHTTP(reply, r)
+		server.ServeHTTP(reply, r)
 		maps.Copy(w.Header(), reply.Header())
 		w.WriteHeader(reply.Code)
 		_, _ = w.Write(reply.Body.Next(reply.Body.Len() / 2))

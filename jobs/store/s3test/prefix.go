@@ -31,7 +31,7 @@ var sharedSite = sync.OnceValues(func() (*site, error) {
 	if err != nil {
 		return nil, err
 	}
-	proxy := newProxy(strings.TrimPrefix(server.Endpoint, "http://"))
+	proxy := &proxy{server: forwardTo(server)}
 	env := server.envVia(httptest.NewServer(proxy).URL)
 	// They are the same for every test, so parallel tests may rely on them.
 	for _, variable := range env {
@@ -53,8 +53,9 @@ type Prefix struct {
 	// Env leads a child process through the proxy. This process has it too.
 	Env []string
 
-	site *site
-	path string // ends in a slash
+	site   *site
+	server *Server
+	path   string // ends in a slash
 }
 
 // New returns an empty prefix, and starts the server on first use. The test
@@ -64,7 +65,7 @@ func New(t testing.TB) *Prefix {
 	site, err := sharedSite()
 	must(t, err)
 	path := fmt.Sprintf("tests/%04d", lastPrefix.Add(1))
-	p := &Prefix{Location: "s3://" + BucketName + "/" + path, Env: slices.Clone(site.env), site: site, path: path + "/"}
+	p := &Prefix{Location: "s3://" + BucketName + "/" + path, Env: slices.Clone(site.env), site: site, server: site.Server, path: path + "/"}
 	t.Cleanup(p.Heal)
 	return p
 }
@@ -72,7 +73,7 @@ func New(t testing.TB) *Prefix {
 // Objects lists the keys under the prefix in order, without the store's marker.
 func (p *Prefix) Objects(t testing.TB) (keys []string) {
 	t.Helper()
-	pages := s3.NewListObjectsV2Paginator(p.site.client, &s3.ListObjectsV2Input{Bucket: aws.String(BucketName), Prefix: &p.path})
+	pages := s3.NewListObjectsV2Paginator(p.server.client, &s3.ListObjectsV2Input{Bucket: aws.String(BucketName), Prefix: &p.path})
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(t.Context())
 		must(t, err)
@@ -89,7 +90,7 @@ func (p *Prefix) Objects(t testing.TB) (keys []string) {
 // Uploads lists the keys of the open multipart uploads under the prefix.
 func (p *Prefix) Uploads(t testing.TB) (keys []string) {
 	t.Helper()
-	page, err := p.site.client.ListMultipartUploads(t.Context(), &s3.ListMultipartUploadsInput{Bucket: aws.String(BucketName), Prefix: &p.path})
+	page, err := p.server.client.ListMultipartUploads(t.Context(), &s3.ListMultipartUploadsInput{Bucket: aws.String(BucketName), Prefix: &p.path})
 	must(t, err)
 	for _, upload := range page.Uploads {
 		keys = append(keys, strings.TrimPrefix(*upload.Key, p.path))
@@ -101,7 +102,7 @@ func (p *Prefix) Uploads(t testing.TB) (keys []string) {
 // Read returns an object, named by its key or its whole s3:// location.
 func (p *Prefix) Read(t testing.TB, key string) []byte {
 	t.Helper()
-	object, err := p.site.client.GetObject(t.Context(), &s3.GetObjectInput{Bucket: aws.String(BucketName), Key: p.object(key)})
+	object, err := p.server.client.GetObject(t.Context(), &s3.GetObjectInput{Bucket: aws.String(BucketName), Key: p.object(key)})
 	must(t, err)
 	defer object.Body.Close()
 	content, err := io.ReadAll(object.Body)
@@ -112,7 +113,7 @@ func (p *Prefix) Read(t testing.TB, key string) []byte {
 // Delete removes an object behind the store's back, as a lifecycle rule would.
 func (p *Prefix) Delete(t testing.TB, key string) {
 	t.Helper()
-	_, err := p.site.client.DeleteObject(t.Context(), &s3.DeleteObjectInput{Bucket: aws.String(BucketName), Key: p.object(key)})
+	_, err := p.server.client.DeleteObject(t.Context(), &s3.DeleteObjectInput{Bucket: aws.String(BucketName), Key: p.object(key)})
 	must(t, err)
 }
 
@@ -121,7 +122,7 @@ func (p *Prefix) object(key string) *string {
 }
 
 // DirectEndpoint is the same server by another name, without the proxy.
-func (p *Prefix) DirectEndpoint() string { return p.site.Endpoint }
+func (p *Prefix) DirectEndpoint() string { return p.server.Endpoint }
 
 func must(t testing.TB, err error) {
 	t.Helper()

@@ -32,7 +32,7 @@ const (
 	accessKey = "test"
 )
 
-// A Server is a private SeaweedFS. It ends with this process at the latest.
+// A Server is a private SeaweedFS or MinIO. It ends with this process at the latest.
 type Server struct {
 	Endpoint string
 
@@ -66,14 +66,7 @@ func Start(ctx context.Context) (*Server, error) {
 			s.Endpoint = "http://" + tether.Address(port)
 		}
 	}
-	s.client = s3.New(s3.Options{
-		BaseEndpoint: &s.Endpoint,
-		Region:       region,
-		UsePathStyle: true,
-		Credentials:  credentials.NewStaticCredentialsProvider(accessKey, s.secretKey, ""),
-		Retryer:      aws.NopRetryer{},
-	})
-
+	s.connect()
 	if s.dir, err = tether.New("seaweedfs", nil, syscall.SIGKILL, sockets...); err != nil {
 		return nil, err
 	}
@@ -82,6 +75,16 @@ func Start(ctx context.Context) (*Server, error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+func (s *Server) connect() {
+	s.client = s3.New(s3.Options{
+		BaseEndpoint: &s.Endpoint,
+		Region:       region,
+		UsePathStyle: true,
+		Credentials:  credentials.NewStaticCredentialsProvider(accessKey, s.secretKey, ""),
+		Retryer:      aws.NopRetryer{},
+	})
 }
 
 // takesObjects writes twice, because SeaweedFS 4.18 takes one object and then

@@ -283,7 +283,9 @@ func testBadKeys(t *testing.T, s Subject) {
 }
 
 func testCheckAndID(t *testing.T, s Subject) {
-	must(t, store.Check(t.Context(), s))
+	if caveats, err := store.Check(t.Context(), s.Store); len(caveats) > 0 || err != nil {
+		t.Errorf("got %q, %v", caveats, err)
+	}
 	s.WantContents(t)
 	if again := Open(t, s.URL+"/").ID(); again != s.ID() || again == "" {
 		t.Errorf("the id was %q, and is now %q", s.ID(), again)
