@@ -7,17 +7,17 @@ import (
 	"time"
 
 	"pgexport/jobs"
-	"pgexport/jobs/export"
+	"pgexport/jobs/source"
 )
 
 // backendWatcher looks after exports from a source's side: it ends the
 // backends of attempts that are over, and has ours yield to a blocked migration.
 type backendWatcher struct {
 	loop
-	watched *export.Source
+	watched *source.Source
 }
 
-func newBackendWatcher(s *shared, name string, watched *export.Source) *backendWatcher {
+func newBackendWatcher(s *shared, name string, watched *source.Source) *backendWatcher {
 	return &backendWatcher{loop{s, "watching the " + name, 500 * time.Millisecond, nil}, watched}
 }
 
@@ -37,7 +37,7 @@ func (b *backendWatcher) runOnce(ctx context.Context) error {
 
 // terminateAbandoned frees the snapshots and locks of workers that are frozen
 // or cut off. A backend that is blocked on such a client heeds no timeout.
-func (b *backendWatcher) terminateAbandoned(ctx context.Context, seen []export.Attempt) error {
+func (b *backendWatcher) terminateAbandoned(ctx context.Context, seen []source.Attempt) error {
 	tags := make([]string, len(seen))
 	for i, s := range seen {
 		tags[i] = s.Tag
@@ -49,9 +49,9 @@ func (b *backendWatcher) terminateAbandoned(ctx context.Context, seen []export.A
 	return err
 }
 
-func (b *backendWatcher) yield(ctx context.Context, seen []export.Attempt) error {
+func (b *backendWatcher) yield(ctx context.Context, seen []source.Attempt) error {
 	for _, a := range b.attempts.all() {
-		i := slices.IndexFunc(seen, func(s export.Attempt) bool { return s.Tag == a.job.Tag && s.Blocking > 0 })
+		i := slices.IndexFunc(seen, func(s source.Attempt) bool { return s.Tag == a.job.Tag && s.Blocking > 0 })
 		if i < 0 {
 			continue
 		}

@@ -8,13 +8,14 @@ import (
 
 	"pgexport/jobs"
 	"pgexport/jobs/export"
+	"pgexport/jobs/source"
 )
 
 // connections are a daemon's pools. None connects before it is used.
 type connections struct {
 	// Claims, heartbeats and links have their own, so that they wait for nothing else.
 	claims, heartbeats, links, db *jobs.DB
-	source, primary               *export.Source
+	source, primary               *source.Source
 }
 
 func connect(config Config) (c connections, _ error) {
@@ -26,10 +27,10 @@ func connect(config Config) (c connections, _ error) {
 	c.db, errs[3] = jobs.Connect(config.Database, config.Workers+smallLaneWorkers+2)
 	// The last connection is for estimates.
 	readers := config.Workers*config.Parallel + smallLaneWorkers + 1
-	c.source, errs[4] = export.Open(config.SourceAsUsed(), readers)
+	c.source, errs[4] = source.Open(config.SourceAsUsed(), readers)
 	primary := config.Database.Copy()
 	primary.ConnConfig = jobs.OnPrimary(primary.ConnConfig)
-	c.primary, errs[5] = export.Open(primary, readers)
+	c.primary, errs[5] = source.Open(primary, readers)
 	return c, cmp.Or(errs[:]...)
 }
 
@@ -40,7 +41,7 @@ func (c connections) close() {
 }
 
 // sourceOf returns where a plan is read. A replica could still show rows that the last job marked.
-func (c connections) sourceOf(plan export.Plan) *export.Source {
+func (c connections) sourceOf(plan export.Plan) *source.Source {
 	if plan.Mark != nil {
 		return c.primary
 	}

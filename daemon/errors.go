@@ -7,8 +7,10 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"pgexport/jobs"
-	"pgexport/jobs/export"
+	"pgexport/jobs/feed"
 	"pgexport/jobs/format"
+	"pgexport/jobs/output"
+	"pgexport/jobs/read"
 	"pgexport/jobs/store"
 	"pgexport/sql"
 )
@@ -45,19 +47,19 @@ func errorCode(job *jobs.Claim, err error) jobs.ErrorCode {
 		return jobs.WorkerLost
 	case errors.Is(err, errTimeout):
 		return jobs.Timeout
-	case errors.Is(err, export.ErrTooManyRows):
+	case errors.Is(err, output.ErrTooManyRows):
 		return jobs.TooManyRows
-	case errors.Is(err, export.ErrNullKey):
+	case errors.Is(err, read.ErrNullKey):
 		return jobs.ReportBroken
 	case storing:
 		return jobs.StorageFailed
 	case beyondFormat:
 		return jobs.InvalidRequest
-	case export.Unavailable(err), planning && jobs.Transient(err):
+	case sql.Passing(err):
 		return jobs.DatabaseUnavailable
-	case errors.Is(err, export.ErrMarkFailed) && jobs.Demoted(err):
+	case errors.Is(err, feed.ErrMarkFailed) && jobs.Demoted(err):
 		return jobs.DatabaseUnavailable
-	case errors.Is(err, export.ErrMarkFailed):
+	case errors.Is(err, feed.ErrMarkFailed):
 		return jobs.MarkFailed
 	}
 

@@ -46,6 +46,5 @@ func (e *estimator) estimate(ctx context.Context, id string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	spec.MaxDuration = estimateTimeout
-	return e.sourceOf(spec.Plan).Estimate(ctx, spec)
+	return spec.Plan.Estimate(ctx, e.sourceOf(spec.Plan))
 }

@@ -49,7 +49,7 @@ func CheckMarks(ctx context.Context, database *pgxpool.Config) ([]MarkCheck, err
 		if err := json.Unmarshal(trial.Plan, &plan); err != nil {
 			return nil, fmt.Errorf("read the plan: %w", err)
 		}
-		checks[i] = MarkCheck{trial.Report, pools.primary.TryMark(ctx, plan)}
+		checks[i] = MarkCheck{trial.Report, plan.TryMark(ctx, pools.primary)}
 	}
 	return checks, nil
 }

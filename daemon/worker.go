@@ -13,6 +13,9 @@ import (
 
 	"pgexport/jobs"
 	"pgexport/jobs/export"
+	"pgexport/jobs/output"
+	"pgexport/jobs/source"
+	"pgexport/sql"
 )
 
 // smallLaneTime is how long a job may take before it has proved not to be small.
@@ -52,10 +55,10 @@ func (w *worker) export() error {
 	} else if err != nil {
 		return err
 	}
-	spec.Tag, spec.Key, spec.SegmentsKey = job.Tag, job.FileKey, job.SegmentsKey
-	spec.MaxDuration, spec.WALPosition = job.MaxDuration, job.WALPosition
+	spec.Terms = source.Terms{Tag: job.Tag, MaxDuration: job.MaxDuration, StallAfter: w.config.Lease, WALPosition: job.WALPosition}
+	spec.Store, spec.Key, spec.SegmentsKey = w.store, job.FileKey, job.SegmentsKey
 	spec.SaveCheckpoint = w.saveCheckpoint
-	spec.Publish = func(ctx context.Context, conn *pgx.Conn, result export.Result) error {
+	spec.Publish = func(ctx context.Context, conn *pgx.Conn, result output.Result) error {
 		if err := w.keep(result); err != nil {
 			return err
 		}
@@ -67,11 +70,11 @@ func (w *worker) export() error {
 		spec.MaxRows, spec.Parallel = job.SmallRows, 1
 	}
 
-	result, err := w.sourceOf(spec.Plan).Run(ctx, spec, w.store, &w.progress)
+	result, err := export.Run(ctx, w.sourceOf(spec.Plan), spec, &w.progress)
 	switch {
-	case errors.Is(err, export.ErrTooManyRows) && limitedByLane:
+	case errors.Is(err, output.ErrTooManyRows) && limitedByLane:
 		return handBackError(jobs.LeftSmallLane)
-	case errors.Is(err, export.ErrSourceRewritten):
+	case errors.Is(err, source.ErrRewritten):
 		return handBackError(jobs.SourceRewritten)
 	case err != nil:
 		return err
@@ -79,7 +82,7 @@ func (w *worker) export() error {
 	return w.keep(result)
 }
 
-func (w *worker) keep(result export.Result) error {
+func (w *worker) keep(result output.Result) error {
 	warnings, err := json.Marshal(result.Warnings)
 	w.file = jobs.File{
 		Location: w.store.Location(w.job.FileKey), SHA256: result.SHA256,
@@ -88,7 +91,7 @@ func (w *worker) keep(result export.Result) error {
 	return err
 }
 
-func (w *worker) saveCheckpoint(ctx context.Context, c export.Checkpoint) error {
+func (w *worker) saveCheckpoint(ctx context.Context, c output.Checkpoint) error {
 	checkpoint, err := json.Marshal(c)
 	if err != nil {
 		return err
@@ -102,7 +105,7 @@ func (w *worker) saveCheckpoint(ctx context.Context, c export.Checkpoint) error 
 
 // plan returns the part of a job's Spec that does not depend on a claim.
 func (s *shared) plan(ctx context.Context, id string) (export.Spec, error) {
-	spec := export.Spec{Parallel: s.config.Parallel, StallAfter: s.config.Lease}
+	spec := export.Spec{Parallel: s.config.Parallel}
 	reader, sourceErr := s.source.Login(ctx)
 	details, err := s.db.Details(ctx, id, reader)
 	if err != nil {
@@ -117,10 +120,7 @@ func (s *shared) plan(ctx context.Context, id string) (export.Spec, error) {
 	if json.Unmarshal(details.Checkpoint, &spec.Checkpoint) != nil {
 		spec.Checkpoint = nil // there is none, or it is another release's: start over
 	}
-	if spec.Plan.MaxRows != nil {
-		spec.MaxRows = *spec.Plan.MaxRows
-	}
-	spec.EntryName = details.EntryName
+	spec.MaxRows, spec.EntryName = spec.Plan.Reads[0].MaxRows, details.EntryName
 	return spec, nil
 }
 
@@ -168,7 +168,7 @@ func (w *worker) record(ctx context.Context, failure error) (jobs.Status, error)
 			return status, nil
 		}
 		w.log.Debug("cannot record the outcome yet", "error", loggable(err))
-		if !jobs.Transient(err) || !signal(nil).wait(ctx, delay) {
+		if !sql.Passing(err) || !signal(nil).wait(ctx, delay) {
 			return jobs.Lost, err
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"pgexport/jobs/internal/livepool"
+	"pgexport/sql"
 )
 
 const (
@@ -65,9 +66,9 @@ func (db *DB) Reconnect() {
 }
 
 // Call runs one statement and scans its rows into the struct T, by name.
-func Call[T any](ctx context.Context, db *DB, sql string, args ...any) ([]T, error) {
+func Call[T any](ctx context.Context, db *DB, statement string, args ...any) ([]T, error) {
 	var values []T
-	err := db.run(ctx, sql, args, func(rows pgx.Rows) (err error) {
+	err := db.run(ctx, statement, args, func(rows pgx.Rows) (err error) {
 		values, err = pgx.CollectRows(rows, pgx.RowToStructByName[T])
 		return err
 	})
@@ -78,8 +79,8 @@ func Call[T any](ctx context.Context, db *DB, sql string, args ...any) ([]T, err
 }
 
 // row runs one statement that returns one row.
-func row[T any](ctx context.Context, db *DB, sql string, args ...any) (value T, err error) {
-	err = db.run(ctx, sql, args, func(rows pgx.Rows) (err error) {
+func row[T any](ctx context.Context, db *DB, statement string, args ...any) (value T, err error) {
+	err = db.run(ctx, statement, args, func(rows pgx.Rows) (err error) {
 		value, err = pgx.CollectExactlyOneRow(rows, pgx.RowToStructByName[T])
 		return err
 	})
@@ -87,9 +88,9 @@ func row[T any](ctx context.Context, db *DB, sql string, args ...any) (value T, 
 }
 
 // Value runs one statement that returns one value.
-func Value[T any](ctx context.Context, db *DB, sql string, args ...any) (T, error) {
+func Value[T any](ctx context.Context, db *DB, statement string, args ...any) (T, error) {
 	var value T
-	err := db.run(ctx, sql, args, func(rows pgx.Rows) (err error) {
+	err := db.run(ctx, statement, args, func(rows pgx.Rows) (err error) {
 		value, err = pgx.CollectExactlyOneRow(rows, pgx.RowTo[T])
 		return err
 	})
@@ -97,8 +98,8 @@ func Value[T any](ctx context.Context, db *DB, sql string, args ...any) (T, erro
 }
 
 // Exec runs one statement for its effect.
-func (db *DB) Exec(ctx context.Context, sql string, args ...any) error {
-	return db.run(ctx, sql, args, func(pgx.Rows) error { return nil })
+func (db *DB) Exec(ctx context.Context, statement string, args ...any) error {
+	return db.run(ctx, statement, args, func(pgx.Rows) error { return nil })
 }
 
 // run sends the statement between BEGIN and COMMIT in one write, so that a
@@ -106,7 +107,7 @@ func (db *DB) Exec(ctx context.Context, sql string, args ...any) error {
 // limits depend on it, and a role's default may differ.
 //
 // An error does not prove that the transaction did not commit.
-func (db *DB) run(ctx context.Context, sql string, args []any, read func(pgx.Rows) error) error {
+func (db *DB) run(ctx context.Context, statement string, args []any, read func(pgx.Rows) error) error {
 	if _, ok := ctx.Deadline(); !ok {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, callTimeout)
@@ -115,7 +116,7 @@ func (db *DB) run(ctx context.Context, sql string, args []any, read func(pgx.Row
 
 	conn, err := db.pool.Acquire(ctx)
 	if err != nil {
-		return err
+		return sql.AsPassing(err)
 	}
 	defer conn.Release()
 
@@ -124,15 +125,18 @@ func (db *DB) run(ctx context.Context, sql string, args []any, read func(pgx.Row
 	// Otherwise each call that gave up on a lock would leave a backend waiting.
 	batch.Queue("SET LOCAL lock_timeout = '5s'")
 	batch.Queue("SHOW transaction_read_only").QueryRow(refuseReadOnly)
-	batch.Queue(sql, args...).Query(read)
+	batch.Queue(statement, args...).Query(read)
 	batch.Queue("COMMIT")
 	err = conn.SendBatch(ctx, &batch).Close()
 
+	if err == nil || !lostServer(err) && sql.State(err) != pgerrcode.QueryCanceled {
+		return err
+	}
 	// One dead or demoted connection means that the idle ones are too.
-	if err != nil && !errors.Is(ctx.Err(), context.Canceled) && lostServer(err) {
+	if lostServer(err) && !errors.Is(ctx.Err(), context.Canceled) {
 		db.pool.Reset()
 	}
-	return err
+	return sql.AsPassing(err)
 }
 
 // refuseReadOnly makes a read fail on a demoted server as a write does. It would
@@ -156,12 +160,4 @@ func lostServer(err error) bool {
 		return Demoted(err) || pgErr.SeverityUnlocalized == "FATAL"
 	}
 	return !errors.Is(err, pgx.ErrNoRows)
-}
-
-// Transient reports whether a call that failed with err may succeed if repeated:
-// the server did not answer, or is starting, stopping, demoted, full or locked.
-func Transient(err error) bool {
-	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	return !ok || lostServer(err) || pgErr.Code == pgerrcode.LockNotAvailable || pgErr.Code == pgerrcode.QueryCanceled ||
-		pgerrcode.IsTransactionRollback(pgErr.Code) || pgerrcode.IsInsufficientResources(pgErr.Code)
 }

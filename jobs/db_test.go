@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"pgexport/jobs"
+	"pgexport/sql"
 	"pgexport/sql/pgtest"
 )
 
@@ -27,7 +28,7 @@ func TestEvenAReadLeavesADemotedServer(t *testing.T) {
 
 	_, err = jobs.Value[int](t.Context(), db, "SELECT 1")
 	want(t, "demoted", jobs.Demoted(err), true)
-	want(t, "transient", jobs.Transient(err), true)
+	want(t, "transient", sql.Passing(err), true)
 
 	next, err := jobs.Value[int](t.Context(), db, "SELECT pg_backend_pid()")
 	must(t, err)

@@ -18,6 +18,9 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"pgexport/jobs/format"
+	"pgexport/jobs/output"
+	"pgexport/jobs/read"
+	"pgexport/jobs/source"
 	"pgexport/jobs/store"
 	"pgexport/jobs/store/stores"
 	"pgexport/sql/pgtest"
@@ -29,7 +32,7 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 type rig struct {
 	*testing.T
 	db     *pgtest.DB // directly, as the owner
-	source *Source
+	source *source.Source
 	store  store.Store
 	dir    string
 }
@@ -56,7 +59,7 @@ func (r *rig) readFrom(db *pgtest.DB, maxConns int) {
 	r.Helper()
 	config, err := pgxpool.ParseConfig(db.URL)
 	r.must(err)
-	r.source, err = Open(config, maxConns)
+	r.source, err = source.Open(config, maxConns)
 	r.must(err)
 	r.Cleanup(r.source.Close)
 }
@@ -81,11 +84,25 @@ func numbers(rows int) string {
 		ALTER TABLE t ADD PRIMARY KEY (id); ANALYZE t;`, rows)
 }
 
+// testSpec is a Spec whose plan is flat, as job_plan gives it.
+type testSpec struct {
+	Spec
+	Plan testPlan
+}
+
+type testPlan struct {
+	Read
+	output.Kind
+}
+
+func (p testPlan) plan() Plan { return Plan{Reads: []Read{p.Read}, Output: p.Kind} }
+
 // specOf exports a whole relation as plain CSV, by key columns such as "id bigint".
-func specOf(relation string, key ...string) Spec {
-	plan := Plan{
-		SelectList: "s.*", Source: relation + " AS s", Relation: relation, Predicate: "true",
-		Format: "csv", Compression: "none", KeyOrdered: len(key) > 0,
+func specOf(relation string, key ...string) testSpec {
+	var plan testPlan
+	plan.Query = read.Query{SelectList: "s.*", Source: relation + " AS s", Relation: relation, Predicate: "true", KeyOrdered: len(key) > 0}
+	plan.Kind = output.Kind{
+		Format: "csv", Compression: "none",
 		Options: format.Options{TimeZone: "UTC", Profile: "data", Delimiter: ",", Decimal: ".", Header: true, SheetName: "Export"},
 	}
 	if strings.HasSuffix(relation, ")") {
@@ -94,55 +111,56 @@ func specOf(relation string, key ...string) Spec {
 	var ordering []string
 	for _, column := range key {
 		name, typ, _ := strings.Cut(column, " ")
-		plan.Key = append(plan.Key, KeyColumn{Name: name, Expr: "s." + name, Type: typ})
+		plan.Key = append(plan.Key, read.KeyColumn{Name: name, Expr: "s." + name, Type: typ})
 		ordering = append(ordering, "s."+name)
 	}
 	plan.Ordering = strings.Join(ordering, ", ")
-	return claimed(Spec{Plan: plan, Parallel: 1, EntryName: "export.csv"})
+	return claimed(testSpec{Spec{Parallel: 1, Target: output.Target{EntryName: "export.csv"}}, plan})
 }
 
-func querySpec(query string) Spec {
+func querySpec(query string) testSpec {
 	spec := specOf("")
-	spec.Plan = Plan{Query: query, Format: "csv", Compression: "none", Options: spec.Plan.Options}
+	spec.Plan.Query = read.Query{SQL: query}
 	return spec
 }
 
 // claimed gives spec the names of a new attempt.
-func claimed(spec Spec) Spec {
+func claimed(spec testSpec) testSpec {
 	claim := rand.Text()
-	spec.Tag, spec.Key, spec.SegmentsKey = TagPrefix+claim, claim+".file", claim+".segments"
+	spec.Tag, spec.Key, spec.SegmentsKey = source.TagPrefix+claim, claim+".file", claim+".segments"
 	return spec
 }
 
 // running is a Run in the background.
 type running struct {
 	*rig
-	spec     Spec
+	spec     testSpec
 	progress Progress
 	cancel   context.CancelCauseFunc
 	done     chan struct{}
-	result   Result
+	result   output.Result
 	err      error
 }
 
 // start begins an export, and calls beforeWrite, if given, ahead of each write to the store.
-func (r *rig) start(spec Spec, beforeWrite func(context.Context, *running) error) *running {
+func (r *rig) start(spec testSpec, beforeWrite func(context.Context, *running) error) *running {
 	ctx, cancel := context.WithCancelCause(r.Context())
 	run := &running{rig: r, spec: spec, cancel: cancel, done: make(chan struct{})}
 	files := r.store
 	if beforeWrite != nil {
 		files = hookedStore{files, func(ctx context.Context) error { return beforeWrite(ctx, run) }}
 	}
+	spec.Spec.Plan, spec.Store = spec.Plan.plan(), files
 	go func() {
 		defer close(run.done)
-		run.result, run.err = r.source.Run(ctx, spec, files, &run.progress)
+		run.result, run.err = Run(ctx, r.source, spec.Spec, &run.progress)
 	}()
 	r.Cleanup(func() { <-run.done })
 	return run
 }
 
 // startPaused returns once the export is blocked in its first write, which resume lets through.
-func (r *rig) startPaused(spec Spec) (run *running, resume func()) {
+func (r *rig) startPaused(spec testSpec) (run *running, resume func()) {
 	r.Helper()
 	paused, resumed := make(chan struct{}), make(chan struct{})
 	pause := sync.OnceFunc(func() { close(paused) })
@@ -224,7 +242,7 @@ func (run *running) await(condition string) {
 	pgtest.Eventually(run, "a backend with "+condition, func() bool { return run.backends(condition) > 0 })
 }
 
-func (r *rig) export(spec Spec) []byte {
+func (r *rig) export(spec testSpec) []byte {
 	r.Helper()
 	return r.start(claimed(spec), nil).file()
 }

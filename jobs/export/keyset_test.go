@@ -12,11 +12,14 @@ import (
 	"strconv"
 	"testing"
 
+	"pgexport/jobs/output"
+	"pgexport/jobs/read"
+	"pgexport/jobs/source"
 	"pgexport/jobs/store"
 	"pgexport/sql/pgtest"
 )
 
-func byKeyset(spec Spec) Spec {
+func byKeyset(spec testSpec) testSpec {
 	spec.Plan.Keyset = true
 	return spec
 }
@@ -24,23 +27,23 @@ func byKeyset(spec Spec) Spec {
 func TestKeysetEqualsSnapshot(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, numbers(3000)+"CREATE VIEW grouped AS SELECT id / 3 AS id, max(v) AS v FROM t GROUP BY 1")
-	for name, change := range map[string]func(*Plan){
-		"plain":   func(*Plan) {},
-		"gzip":    func(p *Plan) { p.Compression = "gzip" },
-		"zstd":    func(p *Plan) { p.Compression = "zstd" },
-		"jsonl":   func(p *Plan) { p.Format = "jsonl" },
-		"parquet": func(p *Plan) { p.Format = "parquet" },
-		"xlsx":    func(p *Plan) { p.Format = "xlsx" },
-		"or":      func(p *Plan) { p.Predicate = "(s.id < 10 OR s.v < '8')" },
-		"view":    func(p *Plan) { p.Source, p.Relation = "grouped AS s", "grouped" },
-		"no rows": func(p *Plan) { p.Predicate = "false" },
-		"no byte": func(p *Plan) { p.Predicate, p.Format = "false", "jsonl" },
+	for name, change := range map[string]func(*testPlan){
+		"plain":   func(*testPlan) {},
+		"gzip":    func(p *testPlan) { p.Compression = "gzip" },
+		"zstd":    func(p *testPlan) { p.Compression = "zstd" },
+		"jsonl":   func(p *testPlan) { p.Format = "jsonl" },
+		"parquet": func(p *testPlan) { p.Format = "parquet" },
+		"xlsx":    func(p *testPlan) { p.Format = "xlsx" },
+		"or":      func(p *testPlan) { p.Predicate = "(s.id < 10 OR s.v < '8')" },
+		"view":    func(p *testPlan) { p.Source, p.Relation = "grouped AS s", "grouped" },
+		"no rows": func(p *testPlan) { p.Predicate = "false" },
+		"no byte": func(p *testPlan) { p.Predicate, p.Format = "false", "jsonl" },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := r.in(t)
 			spec := specOf("t", "id bigint")
 			change(&spec.Plan)
-			spec.SaveCheckpoint = func(context.Context, Checkpoint) error { return errors.New("a small file needs no checkpoint") }
+			spec.SaveCheckpoint = func(context.Context, output.Checkpoint) error { return errors.New("a small file needs no checkpoint") }
 			r.wantSame(r.export(byKeyset(spec)), r.export(spec))
 		})
 	}
@@ -93,13 +96,13 @@ func TestKeysetNoticesAChangedColumn(t *testing.T) {
 	run, resume := r.startPaused(spec)
 	r.db.Exec(t, "ALTER TABLE t ALTER v TYPE varchar")
 	resume()
-	run.wantFailure(ErrSourceRewritten)
+	run.wantFailure(source.ErrRewritten)
 }
 
 func TestKeysetRefusesANullKey(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "CREATE TABLE t (id int); INSERT INTO t VALUES (1), (NULL)")
-	r.start(byKeyset(specOf("t", "id integer")), nil).wantFailure(ErrNullKey)
+	r.start(byKeyset(specOf("t", "id integer")), nil).wantFailure(read.ErrNullKey)
 }
 
 // A filter that passes almost nothing must not make one transaction search the whole table.
@@ -128,16 +131,16 @@ func noise(segments float64) string {
 var errInterrupted = errors.New("interrupted")
 
 // interrupt runs spec until it has saved one more checkpoint, and returns the next attempt.
-func (r *rig) interrupt(spec Spec) Spec {
+func (r *rig) interrupt(spec testSpec) testSpec {
 	r.Helper()
 	next := claimed(spec)
-	spec.SaveCheckpoint = func(ctx context.Context, checkpoint Checkpoint) error {
+	spec.SaveCheckpoint = func(ctx context.Context, checkpoint output.Checkpoint) error {
 		text, err := json.Marshal(checkpoint)
 		next.Checkpoint = nil
 		return cmp.Or(err, r.db.Pool.QueryRow(ctx, "SELECT $1::jsonb", text).Scan(&next.Checkpoint), errInterrupted)
 	}
 	r.start(spec, nil).wantFailure(errInterrupted)
-	next.SaveCheckpoint = func(context.Context, Checkpoint) error { return nil }
+	next.SaveCheckpoint = func(context.Context, output.Checkpoint) error { return nil }
 	return next
 }
 
@@ -173,14 +176,14 @@ func (r *rig) testResume(format, compression string) {
 
 func TestStartsOverFromACheckpointThatDoesNotFit(t *testing.T) {
 	t.Parallel()
-	for name, change := range map[string]func(*rig, *Spec){
-		"plan":    func(_ *rig, spec *Spec) { spec.Plan.Labels = map[string]string{"id": "Number"} },
-		"columns": func(r *rig, _ *Spec) { r.db.Exec(r, "ALTER VIEW v RENAME text TO body") },
-		"store":   func(r *rig, _ *Spec) { r.store = rigOn(r.T, r.db).store },
-		"segment is gone": func(r *rig, spec *Spec) {
+	for name, change := range map[string]func(*rig, *testSpec){
+		"plan":    func(_ *rig, spec *testSpec) { spec.Plan.Labels = map[string]string{"id": "Number"} },
+		"columns": func(r *rig, _ *testSpec) { r.db.Exec(r, "ALTER VIEW v RENAME text TO body") },
+		"store":   func(r *rig, _ *testSpec) { r.store = rigOn(r.T, r.db).store },
+		"segment is gone": func(r *rig, spec *testSpec) {
 			r.must(r.store.Remove(r.Context(), spec.Checkpoint.Segments[0].Key))
 		},
-		"segment is cut short": func(r *rig, spec *Spec) {
+		"segment is cut short": func(r *rig, spec *testSpec) {
 			r.must(os.Truncate(filepath.Join(r.dir, spec.Checkpoint.Segments[0].Key), 1000))
 		},
 	} {
@@ -202,7 +205,7 @@ func TestOnlyPlainAndGzipFilesHaveCheckpoints(t *testing.T) {
 	r := newRig(t, noise(2))
 	spec := byKeyset(specOf("v", "kind text", "id bigint"))
 	spec.Plan.Compression = "zip"
-	spec.SaveCheckpoint = func(context.Context, Checkpoint) error { return errors.New("a zip cannot be resumed") }
+	spec.SaveCheckpoint = func(context.Context, output.Checkpoint) error { return errors.New("a zip cannot be resumed") }
 	if size := len(r.export(spec)); size < store.MinSegment {
 		t.Errorf("the file's %d bytes are too few to show it", size)
 	}

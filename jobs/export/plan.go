@@ -1,88 +1,76 @@
 package export
 
 import (
-	"fmt"
+	"context"
+	"encoding/json"
 	"slices"
-	"strings"
 
+	"pgexport/jobs/feed"
 	"pgexport/jobs/format"
+	"pgexport/jobs/output"
+	"pgexport/jobs/read"
+	"pgexport/jobs/source"
 )
 
-// Plan is a request in parts, as pgexport.job_plan returns it. Its SQL is trusted, except Query.
+// Plan is a job as the daemon runs it: reads, under one snapshot, that feed one output.
 type Plan struct {
-	Query string `json:"query"` // if set, it stands for everything up to Keyset
+	Reads  []Read
+	Output output.Kind
+	Mark   *feed.Mark // nil unless the report marks its rows; never with a job's own query or keyset
+}
 
-	SelectList string      `json:"select_list"`
-	Source     string      `json:"source"`
-	Relation   string      `json:"relation"` // what to lock; empty for a function
-	Predicate  string      `json:"predicate"`
-	Ordering   string      `json:"ordering"`
-	Key        []KeyColumn `json:"key"`
-	KeyOrdered bool        `json:"key_ordered"` // Ordering is exactly the key, ascending
-	Keyset     bool        `json:"keyset"`
+// Read is one SELECT of a plan.
+type Read struct {
+	read.Query
+	Presentation
+	source.Access
+	MaxRows int64 `json:"max_rows"` // the report's; 0: no limit
+}
 
+// Presentation is what a format needs to know of a read's columns, beside their types.
+type Presentation struct {
 	Labels           map[string]string `json:"labels"`
 	UnescapedColumns []string          `json:"unescaped_columns"`
-	JSONFields       []string          `json:"json_fields"`
-	Format           string            `json:"format"`
-	Compression      string            `json:"compression"`
-	Options          format.Options    `json:"options"`
-
-	RunAs    string    `json:"run_as"`
-	Settings []Setting `json:"settings"`
-	MaxRows  *int64    `json:"max_rows"` // the report's; Spec.MaxRows is what Run obeys
-
-	Mark *Mark `json:"mark"` // nil unless the report marks its rows; never with Query or Keyset
+	JSONFields       []string          `json:"json_fields,omitempty"`
 }
 
-// KeyColumn is one column of a report's key.
-type KeyColumn struct {
-	Name string `json:"name"`
-	Expr string `json:"expr"`
-	Type string `json:"type"` // a literal cast to it is neither cut nor rounded; empty for an enum
-}
-
-// Setting is a run-time parameter to set for the transactions that read the source.
-type Setting struct {
-	Name  string `json:"name"`
-	Value string `json:"value"`
-}
-
-// rows is the SELECT of the plan's rows that also meet the conditions.
-func (p Plan) rows(conditions ...string) string {
-	if p.Query != "" {
-		return p.Query + "\n" // it may end in a comment
+// UnmarshalJSON reads the one object that pgexport.job_plan returns.
+func (p *Plan) UnmarshalJSON(text []byte) error {
+	var flat struct {
+		Read
+		output.Kind
+		Mark *feed.Mark `json:"mark"`
 	}
-	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s", p.SelectList, p.Source, and(p.Predicate, and(conditions...)))
-	if p.Ordering != "" {
-		query += " ORDER BY " + p.Ordering
-	}
-	return query
+	err := json.Unmarshal(text, &flat)
+	*p = Plan{Reads: []Read{flat.Read}, Output: flat.Kind, Mark: flat.Mark}
+	return err
 }
 
-func (p Plan) column(name string, oid uint32, typmod int32) format.Column {
-	header, labelled := p.Labels[name]
-	if !labelled {
-		header = name
+// Estimate returns the planner's row count, without running anything.
+func (p Plan) Estimate(ctx context.Context, from *source.Source) (total int64, _ error) {
+	for _, r := range p.Reads {
+		rows, err := from.EstimateRows(ctx, p.scope(r), r.Select())
+		if err != nil {
+			return 0, err
+		}
+		total += rows
 	}
-	return format.Column{
-		Name: name, Header: header, OID: oid, Typmod: typmod,
-		Unescaped: slices.Contains(p.UnescapedColumns, name), JSONField: slices.Contains(p.JSONFields, name),
-	}
+	return total, nil
 }
 
-// and joins conditions, none of which may have an OR outside parentheses.
-func and(conditions ...string) string {
-	if len(conditions) == 0 {
-		return "true"
+func (p Plan) scope(r Read) source.Scope { return r.Scope(r.Access, p.Output.Options.TimeZone) }
+
+func (p Presentation) columns(described []source.Column) []format.Column {
+	columns := make([]format.Column, len(described))
+	for i, c := range described {
+		header, labelled := p.Labels[c.Name]
+		if !labelled {
+			header = c.Name
+		}
+		columns[i] = format.Column{
+			Name: c.Name, Header: header, OID: c.OID, Typmod: c.Typmod,
+			Unescaped: slices.Contains(p.UnescapedColumns, c.Name), JSONField: slices.Contains(p.JSONFields, c.Name),
+		}
 	}
-	return strings.Join(conditions, " AND ")
-}
-
-var literalEscapes = strings.NewReplacer(`\`, `\\`, `'`, `''`)
-
-// literal quotes text for COPY and SET, which take no parameters. An escape string reads the same
-// whatever standard_conforming_strings is.
-func literal(text string) string {
-	return "E'" + literalEscapes.Replace(text) + "'"
+	return columns
 }

@@ -1,19 +1,18 @@
 package export
 
 import (
-	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
+
+	"pgexport/jobs/output"
+	"pgexport/jobs/source"
 )
 
 // Progress shows how far a Run has come. The zero value is ready for one Run.
 type Progress struct {
-	rows, bytes atomic.Int64
-	estimated   atomic.Pointer[int64]
-
-	mu   sync.Mutex
-	open []*transaction // oldest first
+	tally     output.Tally
+	activity  source.Activity
+	estimated atomic.Pointer[int64]
 }
 
 // Reading is Progress at one moment.
@@ -26,26 +25,7 @@ type Reading struct {
 
 // Read may be called while Run is at work.
 func (p *Progress) Read() Reading {
-	reading := Reading{Rows: p.rows.Load(), Bytes: p.bytes.Load(), Estimated: p.estimated.Load()}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, tx := range p.open {
-		reading.BackendPIDs = append(reading.BackendPIDs, tx.pid)
-	}
-	if len(p.open) > 0 {
-		reading.SnapshotAt = new(p.open[0].snapshotAt)
-	}
+	reading := Reading{Rows: p.tally.Rows.Load(), Bytes: p.tally.Bytes.Load(), Estimated: p.estimated.Load()}
+	reading.BackendPIDs, reading.SnapshotAt = p.activity.Backends()
 	return reading
-}
-
-func (p *Progress) began(tx *transaction) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.open = append(p.open, tx)
-}
-
-func (p *Progress) ended(c *conn) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.open = slices.DeleteFunc(p.open, func(tx *transaction) bool { return tx.conn == c })
 }

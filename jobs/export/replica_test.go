@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"pgexport/jobs/source"
 	"pgexport/sql"
 	"pgexport/sql/pgtest"
 )
@@ -15,7 +16,7 @@ func TestReplica(t *testing.T) {
 	db.Exec(t, accounts)
 	replica := primary.Replica(t)
 	r := rigOn(t, db.On(replica))
-	now := func(spec Spec) Spec {
+	now := func(spec testSpec) testSpec {
 		spec.WALPosition = pgtest.Value[string](t, db, "SELECT pg_current_wal_flush_lsn()::text")
 		return claimed(spec)
 	}
@@ -39,7 +40,7 @@ func TestReplica(t *testing.T) {
 		spec := now(querySpec("SELECT * FROM t WHERE id = 0"))
 		patient := r.start(spec, nil)
 		spec.ReplicaWait = 50 * time.Millisecond
-		r.start(claimed(spec), nil).wantFailure(ErrReplicaBehind)
+		r.start(claimed(spec), nil).wantFailure(source.ErrReplicaBehind)
 
 		super.Exec(t, "SELECT pg_wal_replay_resume()")
 		r.wantSame(patient.file(), []byte("id,amount\n0,1\n"))
@@ -52,7 +53,7 @@ func TestReplica(t *testing.T) {
 		run := r.in(t).start(querySpec("SELECT pg_sleep(3600)::text FROM t"), nil)
 		run.await("wait_event = 'PgSleep'")
 		write("ALTER TABLE t ADD COLUMN extra text")
-		if err := run.failure(); sql.State(err) != "40001" || !Unavailable(err) {
+		if err := run.failure(); sql.State(err) != "40001" || !sql.Passing(err) {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -63,7 +64,7 @@ func TestReplica(t *testing.T) {
 		r.export(spec)
 		replica.Stop()
 		run := r.start(spec, nil)
-		if <-run.done; !Unavailable(run.err) {
+		if <-run.done; !sql.Passing(run.err) {
 			t.Errorf("with the server down, got %v", run.err)
 		}
 		replica.Start(t)

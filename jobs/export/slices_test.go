@@ -7,25 +7,26 @@ import (
 	"strconv"
 	"testing"
 
+	"pgexport/jobs/read"
 	"pgexport/sql"
 	"pgexport/sql/pgtest"
 )
 
 // sliceRows is enough for slices, and with wide rows for more of them than the window holds.
-const sliceRows = minParallelRows + 1000
+const sliceRows = read.MinParallelRows + 1000
 
 // accounts makes the view v, whose rows are wide and yet quick to make, over the table t.
 var accounts = fmt.Sprintf(`CREATE TABLE t AS SELECT n::bigint AS id, 100 AS amount FROM generate_series(1, %d) AS n;
 	ALTER TABLE t ADD PRIMARY KEY (id); ANALYZE t;
 	CREATE VIEW v AS SELECT id, amount, repeat('x', 200) AS padding FROM t;`, sliceRows)
 
-func inParallel(spec Spec) Spec {
+func inParallel(spec testSpec) testSpec {
 	spec.Parallel = 2
 	return spec
 }
 
 // exportOnTwo exports spec, and holds its first write until a second connection reads too.
-func (r *rig) exportOnTwo(spec Spec) []byte {
+func (r *rig) exportOnTwo(spec testSpec) []byte {
 	r.Helper()
 	run, resume := r.startPaused(claimed(inParallel(spec)))
 	run.awaitReaders(2)
@@ -69,9 +70,9 @@ func TestSlicesOfAnyKey(t *testing.T) {
 func TestSlicesChangeNoByte(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, accounts)
-	for _, change := range []func(*Plan){
-		func(p *Plan) { p.Options.Profile, p.Predicate = "spreadsheet", "(s.id < 50900 OR s.id % 2 = 0)" },
-		func(p *Plan) { p.Format = "jsonl" },
+	for _, change := range []func(*testPlan){
+		func(p *testPlan) { p.Options.Profile, p.Predicate = "spreadsheet", "(s.id < 50900 OR s.id % 2 = 0)" },
+		func(p *testPlan) { p.Format = "jsonl" },
 	} {
 		spec := specOf("v", "id bigint")
 		change(&spec.Plan)
@@ -132,11 +133,11 @@ func TestSlicesOnlyWhereTheyPay(t *testing.T) {
 	sorted := specOf("v", "id bigint")
 	sorted.Plan.Ordering, sorted.Plan.KeyOrdered = "s.id % 3 DESC, s.id", false
 
-	for _, spec := range []Spec{specOf("grouped", "id bigint"), specOf("running", "id bigint"), specOf("few", "id bigint"), sorted} {
+	for _, spec := range []testSpec{specOf("grouped", "id bigint"), specOf("running", "id bigint"), specOf("few", "id bigint"), sorted} {
 		r.readFrom(r.db, 4)
-		r.wantSame(r.export(inParallel(spec)), r.copyOf(spec.Plan.rows()))
-		if opened := r.source.readers.Stat().NewConnsCount(); opened != 1 {
-			t.Errorf("%s was read on %d connections", spec.Plan.rows(), opened)
+		r.wantSame(r.export(inParallel(spec)), r.copyOf(spec.Plan.Select()))
+		if opened := r.source.Stat().NewConnsCount(); opened != 1 {
+			t.Errorf("%s was read on %d connections", spec.Plan.Select(), opened)
 		}
 	}
 }
@@ -160,16 +161,16 @@ func TestOneConnectionTakesOver(t *testing.T) {
 	})
 	t.Run("a migration waits for the first", func(t *testing.T) {
 		r := r.in(t)
-		p := newProxy(t, r.db)
-		r.readFrom(p.db, 4)
+		p := pgtest.NewProxy(t, r.db)
+		r.readFrom(p.DB, 4)
 		r.export(specOf("t")) // leaves the first connection open
 
-		p.admit.Lock()
+		p.HoldNew()
 		run, resume := r.startPaused(claimed(spec))
 		altered := r.queueForLock("ALTER TABLE t ADD COLUMN extra text")
-		p.admit.Unlock()
+		p.Reconnect()
 		pgtest.Eventually(t, "the second connection to give up", func() bool {
-			stat := r.source.readers.Stat()
+			stat := r.source.Stat()
 			return stat.NewConnsCount() == 2 && stat.TotalConns() == 1
 		})
 		resume()

@@ -12,6 +12,8 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"pgexport/jobs/output"
+	"pgexport/jobs/source"
 	"pgexport/jobs/store"
 	"pgexport/sql"
 	"pgexport/sql/pgtest"
@@ -76,7 +78,7 @@ func TestRoleAndSettingsLastOneTransaction(t *testing.T) {
 
 	spec := specOf("v")
 	spec.Plan.RunAs = role
-	spec.Plan.Settings = []Setting{{"app.tenant", `o'; \' 佐`}}
+	spec.Plan.Settings = []source.Setting{{Name: "app.tenant", Value: `o'; \' 佐`}}
 	r.wantSame(r.export(spec), []byte("who,tenant,leak\n"+role+`,o'; \' 佐,f`+"\n"))
 	r.wantSame(r.export(specOf("v")), []byte("who,tenant,leak\n"+r.db.User+`,"",f`+"\n"))
 
@@ -96,11 +98,11 @@ func TestQueryIsOneReadOnlyStatement(t *testing.T) {
 		"SELECT 1; COMMIT; DELETE FROM t":                           "42601",
 		"SELECT 1) TO STDOUT; COMMIT; DELETE FROM t; COPY (TABLE t": "42601",
 	} {
-		if err := r.start(querySpec(query), nil).failure(); sql.State(err) != state || Unavailable(err) {
+		if err := r.start(querySpec(query), nil).failure(); sql.State(err) != state || sql.Passing(err) {
 			t.Errorf("%s: got %v, want SQLSTATE %s", query, err, state)
 		}
 	}
-	r.start(querySpec("DELETE FROM t"), nil).wantFailure(ErrNoColumns)
+	r.start(querySpec("DELETE FROM t"), nil).wantFailure(source.ErrNoColumns)
 	if left := pgtest.Value[int](t, r.db, "SELECT count(*) FROM t"); left != 3 {
 		t.Errorf("%d rows are left", left)
 	}
@@ -122,7 +124,7 @@ func TestErrorAfterGoodRowsLeavesNoFile(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "")
 	run := r.start(querySpec("SELECT n, 1 / (20000 - n) FROM generate_series(1, 30000) AS n"), nil)
-	if err := run.failure(); sql.State(err) != "22012" || Unavailable(err) || run.progress.Read().Bytes == 0 {
+	if err := run.failure(); sql.State(err) != "22012" || sql.Passing(err) || run.progress.Read().Bytes == 0 {
 		t.Errorf("got %v after %+v", err, run.progress.Read())
 	}
 }
@@ -135,7 +137,7 @@ func TestMaxRows(t *testing.T) {
 		spec.Plan.Keyset, spec.MaxRows = keyset, 3000
 		r.export(spec)
 		spec.MaxRows--
-		r.start(spec, nil).wantFailure(ErrTooManyRows)
+		r.start(spec, nil).wantFailure(output.ErrTooManyRows)
 	}
 }
 
@@ -197,7 +199,7 @@ func TestNoticesTheRewriteOfWhatItCannotLock(t *testing.T) {
 
 	for _, c := range []struct {
 		name    string
-		spec    Spec
+		spec    testSpec
 		rewrite string
 	}{
 		{"function", specOf("f()"), "ALTER TABLE t ALTER id TYPE integer"},
@@ -212,7 +214,7 @@ func TestNoticesTheRewriteOfWhatItCannotLock(t *testing.T) {
 			run := r.start(claimed(c.spec), nil)
 			run.await("wait_event_type = 'Lock'")
 			commit()
-			run.wantFailure(ErrSourceRewritten)
+			run.wantFailure(source.ErrRewritten)
 			r.wantSame(r.export(c.spec), r.copyOf("TABLE base"))
 		})
 	}
@@ -249,9 +251,9 @@ func TestEndOfContextStopsTheBackend(t *testing.T) {
 	}
 
 	// Behind a proxy that stays connected, the server does not see the socket close.
-	proxy := newProxy(t, r.db)
-	r.readFrom(proxy.db, 1)
-	proxy.keepOpen.Store(true)
+	proxy := pgtest.NewProxy(t, r.db)
+	r.readFrom(proxy.DB, 1)
+	proxy.HideExits()
 
 	stop(r.start(querySpec("SELECT pg_sleep(3600)::text"), nil), "wait_event = 'PgSleep'")
 	blocked, _ := r.startPaused(querySpec("SELECT repeat('x', 100000), generate_series(1, 1000000)"))
@@ -274,7 +276,7 @@ func TestAttemptsShowWhoBlocks(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, numbers(10_000))
 	run, _ := r.startPaused(specOf("t"))
-	attempt := func() Attempt {
+	attempt := func() source.Attempt {
 		attempts, err := r.source.Attempts(t.Context())
 		if err != nil || len(attempts) != 1 || attempts[0].Tag != run.spec.Tag {
 			t.Fatalf("got %v, %v", attempts, err)
@@ -287,7 +289,7 @@ func TestAttemptsShowWhoBlocks(t *testing.T) {
 	altered := r.queueForLock("ALTER TABLE t ADD COLUMN extra text")
 	pgtest.Eventually(t, "the wait to show", func() bool { return attempt().Blocking > 20*time.Millisecond })
 
-	r.must(r.source.Terminate(t.Context(), TagPrefix+"another"))
+	r.must(r.source.Terminate(t.Context(), source.TagPrefix+"another"))
 	attempt()
 	r.must(r.source.Terminate(t.Context(), run.spec.Tag))
 	r.must(<-altered)
@@ -296,13 +298,13 @@ func TestAttemptsShowWhoBlocks(t *testing.T) {
 func TestEstimate(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, numbers(1234))
-	for _, spec := range []Spec{specOf("t"), querySpec("SELECT pg_sleep(3600) FROM t")} {
-		if rows, err := r.source.Estimate(t.Context(), spec); rows != 1234 || err != nil {
+	for _, spec := range []testSpec{specOf("t"), querySpec("SELECT pg_sleep(3600) FROM t")} {
+		if rows, err := spec.Plan.plan().Estimate(t.Context(), r.source); rows != 1234 || err != nil {
 			t.Errorf("got %d, %v", rows, err)
 		}
 	}
 	r.hold("LOCK t")
-	if _, err := r.source.Estimate(t.Context(), specOf("t")); sql.State(err) != "55P03" {
+	if _, err := specOf("t").Plan.plan().Estimate(t.Context(), r.source); sql.State(err) != "55P03" {
 		t.Errorf("behind a lock, got %v", err)
 	}
 }

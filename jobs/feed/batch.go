@@ -1,4 +1,4 @@
-package export
+package feed
 
 import (
 	"context"
@@ -8,7 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"pgexport/jobs/format"
+	"pgexport/jobs/read"
+	"pgexport/jobs/source"
 )
 
 const rowsTable = "pg_temp.pgexport_rows"
@@ -21,66 +22,62 @@ var repeatableNodes = []string{
 	"Sort", "Incremental Sort", "Materialize", "Memoize", "Subquery Scan", "Values Scan", "Result",
 }
 
-func (e estimate) repeatable() bool {
+func repeatable(e source.Estimate) bool {
 	return slices.Contains(repeatableNodes, e.Node) &&
-		!slices.ContainsFunc(e.Inputs, func(input estimate) bool { return !input.repeatable() })
+		!slices.ContainsFunc(e.Inputs, func(input source.Estimate) bool { return !repeatable(input) })
 }
 
-// start is attempt.start for a file whose rows must be listed again, as the batch. Most sources can
-// simply be read twice. Any other is read once, into a temporary table that then stands for it.
-func (m *marker) start(ctx context.Context, c *conn) (*transaction, shape, error) {
-	m.original, m.batchRows = m.Plan, m.Plan.markedRows()
-	tx, s, err := m.attempt.start(ctx, c)
-	if err != nil {
-		return nil, s, err
-	}
+// Pin makes sure that the file's rows can be listed again, as the batch, and returns the rows to
+// read and the transaction to read them in. Most sources can simply be read twice. Any other is
+// read once, up to one row past maxRows, into a temporary table that stands for it.
+func (m *Marker) Pin(ctx context.Context, tx *source.Tx, rows read.Rows, maxRows int64) (*source.Tx, *read.Rows, error) {
+	rows.Parallel = 1 // each slice has its own now(), so the second reading could differ from theirs
 
-	both := m.Plan
-	both.SelectList += ", " + both.Mark.each(func(i int, name, _ string) string { return "s." + name + " AS " + markAlias(i) })
+	both := rows.Query
+	both.SelectList += ", " + m.mark.each(func(i int, name, _ string) string { return "s." + name + " AS " + markAlias(i) })
 	// A WITH query that calls a volatile function is never inlined, so it shows as a CTE Scan.
-	plan, err := tx.explain(ctx, "WITH pgexport_rows AS ("+both.rows()+") TABLE pgexport_rows")
-	if err != nil || plan.repeatable() {
-		return tx, s, err
+	plan, err := tx.Explain(ctx, "WITH pgexport_rows AS ("+both.Select()+") TABLE pgexport_rows")
+	if err != nil || repeatable(plan) {
+		return tx, &rows, err
 	}
 
-	if err := m.end(ctx, tx); err != nil {
-		return nil, s, err
+	limit := ""
+	if maxRows > 0 {
+		limit = fmt.Sprintf(" LIMIT %d::pg_catalog.numeric + 1", maxRows)
 	}
-	if m.MaxRows > 0 {
-		return m.copySource(ctx, c, fmt.Sprintf("%s LIMIT %d::pg_catalog.numeric + 1", both.rows(), m.MaxRows), s)
+	if tx, err = copyToTable(ctx, tx, rows, both.Select()+limit); err != nil {
+		return nil, nil, err
 	}
-	return m.copySource(ctx, c, both.rows(), s)
+	rows.Query = read.Query{SelectList: selectList(rows.Columns), Source: rowsTable + " AS s", Predicate: "true", Ordering: "s.pgexport_order"}
+	m.batchRows = "SELECT " + m.mark.each(func(i int, _, _ string) string { return markAlias(i) }) + " FROM " + rowsTable
+	return tx, &rows, nil
 }
 
-func (m *marker) copySource(ctx context.Context, c *conn, rows string, s shape) (*transaction, shape, error) {
-	numbered := "SELECT pg_catalog.row_number() OVER () AS pgexport_order, r.* FROM (" + rows + ") AS r"
-	tx, err := m.begin(ctx, c, beginOptions{
-		temporary: "CREATE TEMPORARY TABLE " + rowsTable + " ON COMMIT DROP AS " + numbered + " WITH NO DATA",
+// copyToTable replaces tx with a transaction that has the rows of query in rowsTable.
+func copyToTable(ctx context.Context, tx *source.Tx, rows read.Rows, query string) (*source.Tx, error) {
+	if err := tx.End(ctx); err != nil {
+		return nil, err
+	}
+	numbered := "SELECT pg_catalog.row_number() OVER () AS pgexport_order, r.* FROM (" + query + ") AS r"
+	tx, err := tx.Conn.Begin(ctx, tx.Scope, source.BeginOptions{
+		Temporary: "CREATE TEMPORARY TABLE " + rowsTable + " ON COMMIT DROP AS " + numbered + " WITH NO DATA",
 	})
 	if err != nil {
-		return nil, s, err
+		return nil, err
 	}
-	// Nothing was locked between the two transactions.
-	switch columns, err := tx.describe(ctx, m.Plan); {
-	case err != nil:
-		return nil, s, err
-	case !slices.Equal(columns, s.columns):
-		return nil, s, fmt.Errorf("%w: its columns changed", ErrSourceRewritten)
+	if err := tx.ConfirmColumns(ctx, rows.Query.Select(), rows.Columns); err != nil {
+		return nil, err
 	}
-	if _, err := tx.run(ctx, "INSERT INTO "+rowsTable+" "+numbered); err != nil {
-		return nil, s, fmt.Errorf("copy rows: %w", err)
+	if _, err := tx.Run(ctx, "INSERT INTO "+rowsTable+" "+numbered); err != nil {
+		return nil, fmt.Errorf("copy rows: %w", err)
 	}
-
-	m.Plan.SelectList, m.Plan.Source, m.Plan.Predicate = selectList(s.columns), rowsTable+" AS s", "true"
-	m.Plan.Ordering, m.Plan.KeyOrdered = "s.pgexport_order", false
-	m.batchRows = "SELECT " + m.Plan.Mark.each(func(i int, _, _ string) string { return markAlias(i) }) + " FROM " + rowsTable
-	return tx, s, nil
+	return tx, nil
 }
 
 // markAlias names a mark column beside the exported ones, of which it may be one.
 func markAlias(i int) string { return fmt.Sprint("pgexport_mark_", i) }
 
-func selectList(columns []format.Column) string {
+func selectList(columns []source.Column) string {
 	names := make([]string, len(columns))
 	for i, column := range columns {
 		names[i] = pgx.Identifier{"s", column.Name}.Sanitize()

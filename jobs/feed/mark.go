@@ -1,4 +1,6 @@
-package export
+// Package feed makes a report hand out each row once: it marks a file's rows in the transaction
+// that sets the job done.
+package feed
 
 import (
 	"bytes"
@@ -8,6 +10,9 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+
+	"pgexport/jobs/read"
+	"pgexport/jobs/source"
 )
 
 // ErrMarkFailed wraps every failure to mark the rows of a file, passing trouble too.
@@ -24,10 +29,6 @@ type MarkColumn struct {
 	Name string `json:"name"`
 	Type string `json:"type"`
 }
-
-// Publisher records a committed file within the transaction that has marked its rows. That
-// transaction commits only if it returns nil.
-type Publisher func(ctx context.Context, conn *pgx.Conn, result Result) error
 
 const (
 	batchTable = "pg_temp.pgexport_batch"
@@ -58,37 +59,47 @@ func (m *Mark) selectList() string {
 	return m.each(func(_ int, name, _ string) string { return "s." + name })
 }
 
-// marker is the transaction that marks an attempt's rows. It is READ COMMITTED, so that it waits
-// for a row's other writers and does not fail.
-type marker struct {
-	*attempt
-	original  Plan   // Plan itself may come to name a copy of the rows
-	batchRows string // the SELECT that lists the batch, in the transaction that read the file
+// Marker marks the rows of one attempt. Its methods are called in order: Pin, Fill and Commit.
+type Marker struct {
+	mark      *Mark
+	unmarked  string // the SELECT of the mark's columns from the source
+	batchRows string // the SELECT that lists the batch, in the transaction that reads the file
 
-	conn     *conn
-	unwatch  func()
+	conn     *source.Conn
+	scope    source.Scope
 	received int64
 }
 
-// beginMarking returns the statements that open a marking transaction with an empty batch. It
-// does not ask for READ WRITE, which would override the setting that fences a demoted primary.
-func (spec Spec) beginMarking(c *conn, extra ...Setting) string {
-	definitions := spec.Plan.Mark.each(func(_ int, name, typ string) string { return name + " " + typ })
-	return "BEGIN ISOLATION LEVEL READ COMMITTED;" + spec.setLocals(c, extra) + pinMoney +
-		"CREATE TEMPORARY TABLE " + batchTable + " (" + definitions + ") ON COMMIT DROP"
+// NewMarker returns a Marker for the rows of query. The caller closes it.
+func NewMarker(mark *Mark, query read.Query) *Marker {
+	query.SelectList, query.Ordering = mark.selectList(), ""
+	return &Marker{mark: mark, unmarked: query.Select(), batchRows: query.Select()}
 }
 
-// fill begins the transaction, and copies the batch into it from the one that read the file.
+// begin opens a marking transaction with an empty batch.
+func (m *Mark) begin(ctx context.Context, c *source.Conn, scope source.Scope, settings ...source.Setting) error {
+	_, err := c.BeginWriting(ctx, scope, settings...)
+	if err == nil {
+		definitions := m.each(func(_ int, name, typ string) string { return name + " " + typ })
+		_, err = c.Run(ctx, "CREATE TEMPORARY TABLE "+batchTable+" ("+definitions+") ON COMMIT DROP")
+	}
+	if err != nil {
+		return fmt.Errorf("create pgexport_batch: %w", err)
+	}
+	return nil
+}
+
+// Fill begins the marking transaction, and copies the batch into it from the one that read the file.
 //
 // It must not touch the source while that one is open. It could stand behind an ALTER TABLE that
 // stands behind the reader: a deadlock that PostgreSQL cannot see.
-func (m *marker) fill(ctx context.Context, from *transaction) (err error) {
-	if m.conn, err = m.connectTo(ctx, m.source.markers); err != nil {
+func (m *Marker) Fill(ctx context.Context, from *source.Tx) (err error) {
+	if m.conn, err = from.Session.ConnectToMark(ctx); err != nil {
 		return err
 	}
-	m.unwatch = m.watch(ctx, m.conn)
-	if err := m.createBatch(ctx); err != nil {
-		return fmt.Errorf("%w: create pgexport_batch: %w", ErrMarkFailed, err)
+	m.scope = from.Scope
+	if err := m.mark.begin(ctx, m.conn, m.scope); err != nil {
+		return fmt.Errorf("%w: %w", ErrMarkFailed, err)
 	}
 
 	var chunk bytes.Buffer
@@ -97,7 +108,7 @@ func (m *marker) fill(ctx context.Context, from *transaction) (err error) {
 		m.received += copied.RowsAffected()
 		return err
 	}
-	add := rowWriter(func(row []byte) error {
+	add := source.RowWriter(func(row []byte) error {
 		if chunk.Write(row); chunk.Len() < batchChunk {
 			return nil
 		}
@@ -112,27 +123,15 @@ func (m *marker) fill(ctx context.Context, from *transaction) (err error) {
 	return nil
 }
 
-func (m *marker) createBatch(ctx context.Context) error {
-	if _, err := m.conn.run(ctx, m.beginMarking(m.conn)); err != nil {
-		return err
-	}
-	tx := &transaction{conn: m.conn}
-	if err := m.conn.QueryRow(ctx, "SELECT pg_catalog.pg_backend_pid(), pg_catalog.now()").Scan(&tx.pid, &tx.snapshotAt); err != nil {
-		return err
-	}
-	m.progress.began(tx)
-	return nil
-}
-
-// commit marks the rows of a durable file, and publishes it. After an error from COMMIT itself it
-// may have done both.
-func (m *marker) commit(ctx context.Context, result Result) error {
-	err := m.mark(ctx, result.Rows)
+// Commit marks the rows of a durable file, and has publish record the file in the same transaction.
+// After an error from COMMIT itself it may have done both.
+func (m *Marker) Commit(ctx context.Context, rows int64, publish func(*pgx.Conn) error) error {
+	err := m.markRows(ctx, rows)
 	if err == nil {
-		err = m.Publish(ctx, m.conn.Conn.Conn, result)
+		err = publish(m.conn.Conn.Conn)
 	}
 	if err == nil {
-		_, err = m.conn.run(ctx, "COMMIT")
+		_, err = m.conn.Run(ctx, "COMMIT")
 	}
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrMarkFailed, err)
@@ -140,30 +139,30 @@ func (m *marker) commit(ctx context.Context, result Result) error {
 	return nil
 }
 
-func (m *marker) mark(ctx context.Context, rows int64) error {
+func (m *Marker) markRows(ctx context.Context, rows int64) error {
 	if m.received != rows {
 		return fmt.Errorf("the file has %d rows, and a second reading of the source gave %d", rows, m.received)
 	}
 	// The job's time zone is an end user's choice, and must not decide what now() writes.
-	if _, err := m.conn.run(ctx, raiseWorkMem+"ANALYZE "+batchTable+"; SET LOCAL TimeZone TO DEFAULT"); err != nil {
+	if _, err := m.conn.Run(ctx, raiseWorkMem+"ANALYZE "+batchTable+"; SET LOCAL TimeZone TO DEFAULT"); err != nil {
 		return err
 	}
 	// The extended protocol takes only one statement.
-	if _, err := m.conn.PgConn().ExecParams(ctx, m.original.Mark.SQL, nil, nil, nil, nil).Close(); err != nil {
+	if _, err := m.conn.PgConn().ExecParams(ctx, m.mark.SQL, nil, nil, nil, nil).Close(); err != nil {
 		return fmt.Errorf("mark_sql: %w", err)
 	}
 
 	// Deferred triggers belong to the mark: they run as its role, and before the job's row is locked.
-	switch read, err := m.conn.run(ctx, "SET CONSTRAINTS ALL IMMEDIATE;"+batchWasRead); {
+	switch locks, err := m.conn.Run(ctx, "SET CONSTRAINTS ALL IMMEDIATE;"+batchWasRead); {
 	case err != nil:
 		return fmt.Errorf("mark_sql: %w", err)
-	case len(read) == 0:
+	case len(locks) == 0:
 		return errors.New("mark_sql does not read pgexport_batch, so it could mark rows that are not in the file")
 	}
 
 	// The source is seen just as the next job would see it. INTERSECT takes nulls as equal.
-	left, err := m.conn.run(ctx, m.setLocals(m.conn, nil)+
-		"SELECT pg_catalog.count(*) FROM ("+m.original.markedRows()+" INTERSECT TABLE "+batchTable+") AS unmarked;"+
+	left, err := m.conn.Run(ctx, m.conn.SetUp(m.scope)+
+		"SELECT pg_catalog.count(*) FROM ("+m.unmarked+" INTERSECT TABLE "+batchTable+") AS unmarked;"+
 		"SET LOCAL role TO DEFAULT")
 	if err != nil {
 		return fmt.Errorf("look for unmarked rows: %w", err)
@@ -174,15 +173,9 @@ func (m *marker) mark(ctx context.Context, rows int64) error {
 	return nil
 }
 
-// close rolls back whatever has not been committed.
-func (m *marker) close() {
+// Close rolls back whatever has not been committed.
+func (m *Marker) Close() {
 	if m.conn != nil {
-		m.unwatch()
-		m.disconnect(m.conn)
+		m.conn.Close()
 	}
-}
-
-func (p Plan) markedRows() string {
-	p.SelectList, p.Ordering = p.Mark.selectList(), ""
-	return p.rows()
 }

@@ -1,10 +1,8 @@
-package export
+package output
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -32,38 +30,27 @@ type Checkpoint struct {
 	Gzip     *compress.GzipState `json:"gzip,omitempty"`
 }
 
-// resumable leaves out zip, and zstd: a resumed file would have several frames, and some readers
-// stop after the first.
-func (a *attempt) resumable(f format.Format) bool {
-	return a.SaveCheckpoint != nil && f.Appendable() && (a.Plan.Compression == "none" || a.Plan.Compression == "gzip")
+// Resumable reports whether a file can have checkpoints. It leaves out zip, and zstd: a resumed
+// file would have several frames, and some readers stop after the first.
+func (f *File) Resumable(rows format.Format) bool {
+	return rows.Appendable() && (f.compression == "none" || f.compression == "gzip")
 }
 
-// resumePoint returns the attempt's checkpoint if it still fits, and otherwise a start.
-func (a *attempt) resumePoint(ctx context.Context, s shape, highest key, asOf time.Time) (Checkpoint, error) {
-	plan := a.Plan
-	plan.MaxRows = nil
-	inputs, err := json.Marshal(struct {
-		Plan        Plan
-		Columns     []format.Column
-		Copy, Store string
-	}{plan, s.columns, s.format.Copy(plan.rows()), a.store.ID()})
-	if err != nil {
-		return Checkpoint{}, fmt.Errorf("fingerprint the plan: %w", err)
+// Fits reports whether an export that would begin at start can go on from c instead. c may be nil.
+func (c *Checkpoint) Fits(ctx context.Context, start Checkpoint, files store.Store) (bool, error) {
+	if c == nil || c.Fingerprint != start.Fingerprint {
+		return false, nil
 	}
-	start := Checkpoint{Fingerprint: fmt.Sprintf("%x", sha256.Sum256(inputs)), AsOf: asOf, Highest: highest}
-	if a.Checkpoint == nil || a.Checkpoint.Fingerprint != start.Fingerprint {
-		return start, nil
-	}
-	for _, segment := range a.Checkpoint.Segments {
-		if whole, err := a.holds(ctx, segment); !whole {
-			return start, err
+	for _, segment := range c.Segments {
+		if whole, err := holds(ctx, files, segment); !whole {
+			return false, err
 		}
 	}
-	return *a.Checkpoint, nil
+	return true, nil
 }
 
-func (a *attempt) holds(ctx context.Context, segment store.Segment) (bool, error) {
-	r, err := a.store.Open(ctx, segment.Key)
+func holds(ctx context.Context, files store.Store, segment store.Segment) (bool, error) {
+	r, err := files.Open(ctx, segment.Key)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	} else if err != nil {
@@ -74,20 +61,21 @@ func (a *attempt) holds(ctx context.Context, segment store.Segment) (bool, error
 	return err == nil && size == segment.Size, err
 }
 
-// checkpointer ends a file's segments between pages, and has each one noted.
-type checkpointer struct {
-	*file
+// Checkpointer ends a file's segments between pages, and has each one noted.
+type Checkpointer struct {
+	*File
+	save     func(context.Context, Checkpoint) error
 	segments *segmentWriter
 	gzip     *compress.Gzip // nil in a plain file
 	last     Checkpoint
 }
 
-// resume starts the file behind the segments of from.
-func (f *file) resume(ctx context.Context, rows format.Format, from Checkpoint) (_ *checkpointer, err error) {
-	c := &checkpointer{file: f, last: from, segments: &segmentWriter{
-		ctx: ctx, store: f.store, key: f.Key, prefix: f.SegmentsKey, committed: slices.Clone(from.Segments),
+// Resume starts the file behind the segments of from. It gives each new checkpoint to save.
+func (f *File) Resume(ctx context.Context, rows format.Format, from Checkpoint, save func(context.Context, Checkpoint) error) (_ *Checkpointer, err error) {
+	c := &Checkpointer{File: f, save: save, last: from, segments: &segmentWriter{
+		ctx: ctx, store: f.target.Store, key: f.target.Key, prefix: f.target.SegmentsKey, committed: slices.Clone(from.Segments),
 	}}
-	f.format, f.asOf, f.hash, f.out = rows, from.AsOf, sha256.New(), c.segments
+	f.Format, f.asOf, f.out = rows, from.AsOf, c.segments
 
 	continued := len(from.Segments) > 0
 	if continued {
@@ -95,30 +83,30 @@ func (f *file) resume(ctx context.Context, rows format.Format, from Checkpoint) 
 			return nil, fmt.Errorf("restore the hash: %w", err)
 		}
 	}
-	f.progress.rows.Store(from.Rows)
+	f.tally.Rows.Store(from.Rows)
 	for _, segment := range from.Segments {
-		f.progress.bytes.Add(segment.Size)
+		f.tally.Bytes.Add(segment.Size)
 	}
 
-	if f.Plan.Compression == "gzip" {
+	if f.compression == "gzip" {
 		c.gzip = compress.NewGzip(f, from.Gzip)
 		f.compressor = c.gzip
-	} else if f.compressor, err = compress.NewWriter(f, f.Plan.Compression, f.EntryName); err != nil {
+	} else if f.compressor, err = compress.NewWriter(f, f.compression, f.target.EntryName); err != nil {
 		return nil, err
 	}
 	f.encoder, err = rows.NewEncoder(f.compressor, continued)
 	return c, err
 }
 
-// written makes a checkpoint at upTo, if the segment is full.
-func (c *checkpointer) written(ctx context.Context, upTo key) (err error) {
-	if !c.segments.full(c.progress.bytes.Load()) {
+// Written makes a checkpoint at upTo, if the segment is full.
+func (c *Checkpointer) Written(ctx context.Context, upTo []string) (err error) {
+	if !c.segments.full(c.tally.Bytes.Load()) {
 		return nil
 	}
 	if err := c.encoder.Close(); err != nil { // the only way to flush it
 		return err
 	}
-	if c.encoder, err = c.format.NewEncoder(c.compressor, true); err != nil {
+	if c.encoder, err = c.NewEncoder(c.compressor, true); err != nil {
 		return err
 	}
 	if c.gzip != nil {
@@ -134,8 +122,8 @@ func (c *checkpointer) written(ctx context.Context, upTo key) (err error) {
 	if err := c.segments.cut(); err != nil {
 		return err
 	}
-	c.last.After, c.last.Rows, c.last.Segments = upTo, c.progress.rows.Load(), slices.Clone(c.segments.committed)
-	if err := c.SaveCheckpoint(ctx, c.last); err != nil {
+	c.last.After, c.last.Rows, c.last.Segments = upTo, c.tally.Rows.Load(), slices.Clone(c.segments.committed)
+	if err := c.save(ctx, c.last); err != nil {
 		return fmt.Errorf("save a checkpoint: %w", err)
 	}
 	return nil

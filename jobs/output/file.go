@@ -1,13 +1,17 @@
-package export
+// Package output makes a file of rows, and commits it to a store. Each stage calls the next:
+// encoder, compressor, hash, store. So a slow store slows COPY, and nothing piles up between them.
+package output
 
 import (
 	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"hash"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"pgexport/jobs/compress"
@@ -15,12 +19,45 @@ import (
 	"pgexport/jobs/store"
 )
 
-// file is the way from COPY to the store: encoder, compressor, hash. Each stage calls the next, so
-// a slow store slows COPY and nothing piles up between them. One goroutine uses it at a time.
-type file struct {
-	*attempt
-	format format.Format
-	asOf   time.Time
+// ErrTooManyRows means that the source has more rows than Target.MaxRows.
+var ErrTooManyRows = errors.New("more rows than max_rows")
+
+// Kind is the kind of file that a job asks for.
+type Kind struct {
+	Format      string         `json:"format"`
+	Compression string         `json:"compression"`
+	Options     format.Options `json:"options"`
+}
+
+// Target is where an attempt's file goes.
+type Target struct {
+	Store       store.Store
+	Key         string
+	SegmentsKey string // the prefix of the segments that this attempt writes
+	EntryName   string // the file's name inside a zip
+	MaxRows     int64  // 0: no limit
+}
+
+// Tally counts what a file has so far, with what earlier attempts wrote.
+type Tally struct{ Rows, Bytes atomic.Int64 }
+
+// Result describes a committed file.
+type Result struct {
+	Rows, Bytes int64
+	SHA256      string
+
+	// AsOf is the moment that the rows show; for a keyset export, the earliest such moment.
+	AsOf     time.Time
+	Warnings format.Warnings
+}
+
+// File is a file being written. One goroutine uses it at a time.
+type File struct {
+	format.Format
+	target      Target
+	compression string
+	tally       *Tally
+	asOf        time.Time
 
 	encoder    format.Encoder
 	compressor io.WriteCloser
@@ -28,35 +65,42 @@ type file struct {
 	out        store.Writer
 }
 
-// create starts the file from its first byte.
-func (f *file) create(ctx context.Context, rows format.Format, asOf time.Time) (err error) {
-	f.format, f.asOf, f.hash = rows, asOf, sha256.New()
-	if f.out, err = f.store.Create(ctx, f.Key); err != nil {
+// NewFile returns a file that Create or Resume starts, and that Commit or Abort ends.
+func NewFile(target Target, compression string, tally *Tally) *File {
+	return &File{target: target, compression: compression, tally: tally, hash: sha256.New()}
+}
+
+// Create starts the file from its first byte.
+func (f *File) Create(ctx context.Context, rows format.Format, asOf time.Time) (err error) {
+	f.Format, f.asOf = rows, asOf
+	if f.out, err = f.target.Store.Create(ctx, f.target.Key); err != nil {
 		return err
 	}
-	if f.compressor, err = compress.NewWriter(f, f.Plan.Compression, f.EntryName); err != nil {
+	if f.compressor, err = compress.NewWriter(f, f.compression, f.target.EntryName); err != nil {
 		return err
 	}
 	f.encoder, err = rows.NewEncoder(f.compressor, false)
 	return err
 }
 
-func (f *file) writeRow(row []byte) error {
-	if rows := f.progress.rows.Add(1); f.MaxRows > 0 && rows > f.MaxRows {
-		return fmt.Errorf("%w, which is %d", ErrTooManyRows, f.MaxRows)
+// WriteRow takes one row as the format's COPY sent it.
+func (f *File) WriteRow(row []byte) error {
+	if rows, limit := f.tally.Rows.Add(1), f.target.MaxRows; limit > 0 && rows > limit {
+		return fmt.Errorf("%w, which is %d", ErrTooManyRows, limit)
 	}
 	return f.encoder.WriteRow(row)
 }
 
 // Write takes the file's final bytes from the compressor.
-func (f *file) Write(p []byte) (int, error) {
+func (f *File) Write(p []byte) (int, error) {
 	n, err := f.out.Write(p)
 	f.hash.Write(p[:n])
-	f.progress.bytes.Add(int64(n))
+	f.tally.Bytes.Add(int64(n))
 	return n, err
 }
 
-func (f *file) commit() (Result, error) {
+// Commit finishes the file, and makes it durable.
+func (f *File) Commit() (Result, error) {
 	encoder := f.encoder
 	if err := f.closeStages(); err != nil {
 		return Result{}, err
@@ -65,20 +109,20 @@ func (f *file) commit() (Result, error) {
 		return Result{}, err
 	}
 	return Result{
-		Rows: f.progress.rows.Load(), Bytes: f.progress.bytes.Load(),
+		Rows: f.tally.Rows.Load(), Bytes: f.tally.Bytes.Load(),
 		SHA256: hex.EncodeToString(f.hash.Sum(nil)), AsOf: f.asOf, Warnings: encoder.Warnings(),
 	}, nil
 }
 
-// abort leaves nothing of the file, however far it had come.
-func (f *file) abort() {
+// Abort leaves nothing of the file, however far it had come.
+func (f *File) Abort() {
 	if f.out != nil {
 		f.out.Abort()
 		_ = f.closeStages() // they may have goroutines to end
 	}
 }
 
-func (f *file) closeStages() (err error) {
+func (f *File) closeStages() (err error) {
 	if f.encoder != nil {
 		err = f.encoder.Close()
 	}

@@ -1,4 +1,4 @@
-package export
+package read
 
 import (
 	"context"
@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"pgexport/jobs/source"
 )
 
 const (
@@ -66,7 +68,7 @@ func (b *batch) add(ctx context.Context, row []byte) error {
 func (b *batch) close() { close(b.chunks) }
 
 // drain writes the rows as they come, until the batch is closed.
-func (b *batch) drain(ctx context.Context, write rowWriter) error {
+func (b *batch) drain(ctx context.Context, write source.RowWriter) error {
 	for {
 		select {
 		case <-ctx.Done():
@@ -84,7 +86,7 @@ func (b *batch) drain(ctx context.Context, write rowWriter) error {
 	}
 }
 
-func (c *chunk) drain(write rowWriter) error {
+func (c *chunk) drain(write source.RowWriter) error {
 	start := 0
 	for _, end := range c.ends {
 		if err := write(c.data[start:end:end]); err != nil {

@@ -1,19 +1,25 @@
-package export
+package read
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"pgexport/jobs/source"
 )
+
+// ErrNullKey means that a report's key, which a keyset export goes by, is null in some row.
+var ErrNullKey = errors.New("key_columns must never be null")
 
 // key is a value of a report's key: each column as PostgreSQL prints it, which under the pinned
 // settings it reads back exactly. Go never parses or orders one. As a bound, nil is no bound.
-type key []string
+type key = []string
 
-// keyspace writes the SQL that cuts a plan's rows into ranges of its key.
+// keyspace writes the SQL that cuts a query's rows into ranges of its key.
 type keyspace struct {
-	plan      Plan
+	query     Query
 	operators [][5]string // for each column, by comparison
 }
 
@@ -30,9 +36,9 @@ const (
 
 // newKeyspace looks up the operators that ORDER BY uses. A bare < could be another: where citext
 // is not on the search path, it compares as text.
-func newKeyspace(ctx context.Context, tx *transaction, plan Plan) (*keyspace, error) {
-	types := make([]string, len(plan.Key))
-	for i, column := range plan.Key {
+func newKeyspace(ctx context.Context, tx *source.Tx, query Query) (*keyspace, error) {
+	types := make([]string, len(query.Key))
+	for i, column := range query.Key {
 		types[i] = column.Type
 	}
 	var operators [][]string
@@ -50,7 +56,7 @@ func newKeyspace(ctx context.Context, tx *transaction, plan Plan) (*keyspace, er
 	if err != nil {
 		return nil, fmt.Errorf("look up the key's operators: %w", err)
 	}
-	keys := &keyspace{plan: plan, operators: make([][5]string, len(operators))}
+	keys := &keyspace{query: query, operators: make([][5]string, len(operators))}
 	for i := range operators {
 		copy(keys.operators[i][:], operators[i])
 	}
@@ -58,16 +64,16 @@ func newKeyspace(ctx context.Context, tx *transaction, plan Plan) (*keyspace, er
 }
 
 func (s *keyspace) compare(column int, how comparison, k key) string {
-	c := s.plan.Key[column]
+	c := s.query.Key[column]
 	return fmt.Sprintf("%s OPERATOR(%s) %s", c.Expr, s.operators[column][how], c.value(k[column]))
 }
 
 // value is a constant of the column's type. The planner folds a CASE that only lends it the type.
 func (c KeyColumn) value(text string) string {
 	if c.Type == "" {
-		return "CASE WHEN true THEN " + literal(text) + " ELSE " + c.Expr + " END"
+		return "CASE WHEN true THEN " + source.Literal(text) + " ELSE " + c.Expr + " END"
 	}
-	return literal(text) + "::" + c.Type
+	return source.Literal(text) + "::" + c.Type
 }
 
 // within matches the rows that agree with k in the columns before this one, and meet conditions.
@@ -85,7 +91,7 @@ func (s *keyspace) within(k key, column int, conditions ...string) string {
 // follow exactly. With a row comparison such as (a, b) > (1, 2), every range may scan all rows with
 // the same a. Keys should not be null, but rows where they are come where ORDER BY puts them.
 func (s *keyspace) between(after, upTo key) []string {
-	last := len(s.plan.Key) - 1
+	last := len(s.query.Key) - 1
 	upper := func(column int) string {
 		if column == last {
 			return s.compare(column, lessOrEqual, upTo)
@@ -97,7 +103,7 @@ func (s *keyspace) between(after, upTo key) []string {
 		for i := last; i >= downTo; i-- {
 			conditions = append(conditions,
 				s.within(after, i, s.compare(i, greater, after)),
-				s.within(after, i, s.plan.Key[i].Expr+" IS NULL"))
+				s.within(after, i, s.query.Key[i].Expr+" IS NULL"))
 		}
 	}
 	approach := func(from int) {
@@ -142,9 +148,9 @@ func (s *keyspace) atMost(k key) string {
 // them as text, and equal values may print differently, as 1.0 and 1.00 do.
 func (s *keyspace) step(after key, n int, where string) string {
 	from := func(column int, condition string) string {
-		list := make([]string, len(s.plan.Key))
+		list := make([]string, len(s.query.Key))
 		conditions := []string{where, condition}
-		for i, c := range s.plan.Key {
+		for i, c := range s.query.Key {
 			if i < column {
 				list[i] = c.value(after[i])
 				continue
@@ -155,7 +161,7 @@ func (s *keyspace) step(after key, n int, where string) string {
 			}
 		}
 		return fmt.Sprintf("(SELECT %s FROM %s WHERE %s ORDER BY %s OFFSET %d LIMIT 1)",
-			strings.Join(list, ", "), s.plan.Source, and(conditions...), s.plan.Ordering, n-1)
+			strings.Join(list, ", "), s.query.Source, and(conditions...), s.query.Ordering, n-1)
 	}
 	if after == nil {
 		return from(0, and())
@@ -169,17 +175,17 @@ func (s *keyspace) step(after key, n int, where string) string {
 
 // highest selects the last key among the rows that match where.
 func (s *keyspace) highest(where string) string {
-	columns := make([]string, len(s.plan.Key))
-	for i, c := range s.plan.Key {
+	columns := make([]string, len(s.query.Key))
+	for i, c := range s.query.Key {
 		columns[i] = c.Expr
 	}
 	return fmt.Sprintf("SELECT %s FROM %s WHERE %s ORDER BY %s DESC LIMIT 1",
-		strings.Join(columns, ", "), s.plan.Source, where, strings.Join(columns, " DESC, "))
+		strings.Join(columns, ", "), s.query.Source, where, strings.Join(columns, " DESC, "))
 }
 
 // find returns the key that statements select, or nil.
-func (s *keyspace) find(ctx context.Context, tx *transaction, statements string) (key, error) {
-	rows, err := tx.run(ctx, statements)
+func (s *keyspace) find(ctx context.Context, tx *source.Tx, statements string) (key, error) {
+	rows, err := tx.Run(ctx, statements)
 	if err != nil {
 		return nil, fmt.Errorf("find a range of keys: %w", err)
 	}
@@ -189,7 +195,7 @@ func (s *keyspace) find(ctx context.Context, tx *transaction, statements string)
 	found := make(key, len(rows[0]))
 	for i, value := range rows[0] {
 		if value == nil {
-			return nil, fmt.Errorf("%w, but %q is", ErrNullKey, s.plan.Key[i].Name)
+			return nil, fmt.Errorf("%w, but %q is", ErrNullKey, s.query.Key[i].Name)
 		}
 		found[i] = string(value)
 	}

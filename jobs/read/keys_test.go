@@ -1,4 +1,4 @@
-package export
+package read
 
 import (
 	"fmt"
@@ -7,7 +7,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"pgexport/jobs/source"
+	"pgexport/sql/pgtest"
 )
+
+func TestMain(m *testing.M) { pgtest.Main(m) }
 
 // awkwardKeys are equal but print differently, or sort or round unlike their text.
 var awkwardKeys = map[string][]string{
@@ -28,50 +35,71 @@ var awkwardKeys = map[string][]string{
 // Whatever the steps, the ranges of a key of one to three columns hold each row once, in order.
 func TestRangesCoverTheKey(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "CREATE SCHEMA elsewhere; CREATE TYPE mood AS ENUM ('sad', 'ok', 'happy')")
-	r.db.Super(t).Exec(t, "CREATE EXTENSION citext SCHEMA elsewhere")
+	db := pgtest.Empty(t)
+	db.Exec(t, "CREATE SCHEMA elsewhere; CREATE TYPE mood AS ENUM ('sad', 'ok', 'happy')")
+	db.Super(t).Exec(t, "CREATE EXTENSION citext SCHEMA elsewhere")
+	conn := connect(t, db)
 	types := slices.Sorted(maps.Keys(awkwardKeys))
 	random := rand.New(rand.NewPCG(1, 2))
 
 	for round := range 3 * len(types) {
-		var columns, lists []string
+		var columns []KeyColumn
+		var lists []string
 		typ := types[round%len(types)]
 		for i := range 1 + round/len(types) {
 			values := []string{"NULL::" + typ}
 			for _, value := range awkwardKeys[typ] {
-				values = append(values, literal(value))
+				values = append(values, source.Literal(value))
 			}
-			columns = append(columns, fmt.Sprintf("k%d %s", i, typ))
+			columns = append(columns, KeyColumn{Name: fmt.Sprint("k", i), Expr: fmt.Sprint("s.k", i), Type: typ})
 			lists = append(lists, fmt.Sprintf("(VALUES (%s)) AS l%d (k%[2]d)", strings.Join(values, "), ("), i))
 			typ = types[random.IntN(len(types))]
 		}
-		r.db.Exec(t, "DROP TABLE IF EXISTS t; CREATE TABLE t AS SELECT row_number() OVER () AS n, * FROM "+strings.Join(lists, ", "))
+		db.Exec(t, "DROP TABLE IF EXISTS t; CREATE TABLE t AS SELECT row_number() OVER () AS n, * FROM "+strings.Join(lists, ", "))
 
-		spec := specOf("t", columns...)
-		spec.Plan.Options.TimeZone = "Europe/Berlin"
-		spec.Plan.SelectList, spec.Plan.Ordering = "s.n", spec.Plan.Ordering+", s.n"
-		got, want := r.walk(spec, func() int { return 1 + random.IntN(1<<random.IntN(5)) })
+		query := Query{SelectList: "s.n", Source: "t AS s", Relation: "t", Predicate: "true", Key: columns}
+		for _, column := range columns {
+			query.Ordering += column.Expr + ", "
+		}
+		query.Ordering += "s.n"
+		got, want := walk(t, conn, query, func() int { return 1 + random.IntN(1<<random.IntN(5)) })
 		if !slices.Equal(got, want) {
 			t.Errorf("by %q, the ranges hold\n%v, and the table\n%v", columns, got, want)
 		}
 	}
 }
 
-// walk returns the rows of spec as its ranges hold them, and as one query does.
-func (r *rig) walk(spec Spec, stepRows func() int) (ranged, whole []string) {
-	ctx := r.Context()
-	a := &attempt{Spec: spec, source: r.source, progress: new(Progress)}
-	c, err := a.connect(ctx)
-	r.must(err)
-	defer a.disconnect(c)
-	tx, err := a.begin(ctx, c, beginOptions{})
-	r.must(err)
-	keys, err := newKeyspace(ctx, tx, spec.Plan)
-	r.must(err)
+func connect(t *testing.T, db *pgtest.DB) *source.Conn {
+	t.Helper()
+	config, err := pgxpool.ParseConfig(db.URL)
+	must(t, err)
+	from, err := source.Open(config, 1)
+	must(t, err)
+	t.Cleanup(from.Close)
+	conn, err := from.NewSession(source.Terms{}, new(source.Activity), nil).Connect(t.Context())
+	must(t, err)
+	t.Cleanup(conn.Close)
+	return conn
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// walk returns the rows of query as its ranges hold them, and as one SELECT does.
+func walk(t *testing.T, conn *source.Conn, query Query, stepRows func() int) (ranged, whole []string) {
+	ctx := t.Context()
+	tx, err := conn.Begin(ctx, query.Scope(source.Access{}, "Europe/Berlin"), source.BeginOptions{})
+	must(t, err)
+	keys, err := newKeyspace(ctx, tx, query)
+	must(t, err)
 	rowsOf := func(conditions ...string) (values []string) {
 		for _, condition := range conditions {
-			rows, err := tx.run(ctx, spec.Plan.rows(condition))
-			r.must(err)
+			rows, err := tx.Run(ctx, query.Select(condition))
+			must(t, err)
 			for _, row := range rows {
 				values = append(values, string(row[0]))
 			}
@@ -81,16 +109,16 @@ func (r *rig) walk(spec Spec, stepRows func() int) (ranged, whole []string) {
 
 	for after := key(nil); ; {
 		upTo, err := keys.find(ctx, tx, keys.step(after, stepRows(), "true"))
-		r.must(err)
+		must(t, err)
 		ranged = append(ranged, rowsOf(keys.between(after, upTo)...)...)
 		if after = upTo; after == nil {
 			break
 		}
 		if upToHere := rowsOf(keys.atMost(upTo)); !slices.Equal(upToHere, ranged) {
-			r.Errorf("atMost(%q) has the rows\n%v, want\n%v", upTo, upToHere, ranged)
+			t.Errorf("atMost(%q) has the rows\n%v, want\n%v", upTo, upToHere, ranged)
 		}
 	}
 	whole = rowsOf("true")
-	r.must(a.end(ctx, tx))
+	must(t, tx.End(ctx))
 	return ranged, whole
 }

@@ -1,4 +1,4 @@
-package export
+package read
 
 import (
 	"context"
@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"pgexport/jobs/source"
 )
 
 const (
@@ -22,20 +24,20 @@ const (
 
 // rangeSettings keep each range on the key's index. The planner sees one range at a time, so it
 // would count as random reads the pages that the ranges before have already brought in.
-var rangeSettings = []Setting{{"random_page_cost", "0"}}
+var rangeSettings = []source.Setting{{Name: "random_page_cost", Value: "0"}}
 
 // ranges reads consecutive ranges of the key on several connections, and writes their rows to a
-// file in order. Memory is bounded by the window, the number of ranges that may be under way or
+// sink in order. Memory is bounded by the window, the number of ranges that may be under way or
 // waiting for their turn, and by what a batch may hold.
 type ranges struct {
 	keys *keyspace
-	file *file
+	sink Sink
 
 	// step finds the key about n rows after another, or nil if there are fewer.
-	step func(ctx context.Context, tx *transaction, after key, n int) (key, error)
+	step func(ctx context.Context, tx *source.Tx, after key, n int) (key, error)
 	// limit holds for the rows of the last range, which has no end of its own.
 	limit string
-	// written is called when the file has every row up to a key, and more may follow.
+	// written is called when the sink has every row up to a key, and more may follow.
 	written func(ctx context.Context, upTo key) error
 
 	window chan struct{}
@@ -52,8 +54,8 @@ type ranges struct {
 // to read in, it waits only as long as wanted lasts.
 type reader func(ctx, wanted context.Context) error
 
-// run returns when the file has every row, and every reader has returned.
-func (r *ranges) run(ctx context.Context, readers []reader) error {
+// run returns when the sink has every row, and every reader has returned.
+func (r *ranges) run(ctx context.Context, session *source.Session, readers []reader) error {
 	r.window = make(chan struct{}, len(readers)+2)
 	r.queue = make(chan *batch, cap(r.window))
 	r.size.Store(firstRangeRows)
@@ -64,7 +66,7 @@ func (r *ranges) run(ctx context.Context, readers []reader) error {
 		group.Go(func() error {
 			err := work()
 			if err != nil {
-				r.file.fail(err)
+				session.Fail(err)
 			}
 			return err
 		})
@@ -95,14 +97,14 @@ func (r *ranges) reserve(wanted context.Context) bool {
 
 // read copies the next range into a batch, which the caller closes once its rows can be trusted.
 // It returns nil if no range is left.
-func (r *ranges) read(ctx context.Context, tx *transaction) (*batch, error) {
+func (r *ranges) read(ctx context.Context, tx *source.Tx) (*batch, error) {
 	b, err := r.cut(ctx, tx)
 	if b == nil {
 		return nil, err
 	}
 	started := time.Now()
 	add := func(row []byte) error { return b.add(ctx, row) }
-	if err := tx.copyRows(ctx, r.file.format, add, r.selects(b.after, b.upTo)...); err != nil {
+	if err := scan(ctx, tx, r.sink, add, r.selects(b.after, b.upTo)...); err != nil {
 		return nil, err
 	}
 
@@ -116,7 +118,7 @@ func (r *ranges) read(ctx context.Context, tx *transaction) (*batch, error) {
 }
 
 // cut finds where the next range ends, and queues a batch for it.
-func (r *ranges) cut(ctx context.Context, tx *transaction) (*batch, error) {
+func (r *ranges) cut(ctx context.Context, tx *source.Tx) (*batch, error) {
 	r.turn.Lock()
 	defer r.turn.Unlock()
 	if r.done.Load() {
@@ -142,7 +144,7 @@ func (r *ranges) selects(after, upTo key) []string {
 		if upTo == nil && r.limit != "" {
 			condition = and(condition, r.limit)
 		}
-		selects[i] = r.keys.plan.rows(condition)
+		selects[i] = r.keys.query.Select(condition)
 	}
 	return selects
 }
@@ -155,7 +157,7 @@ func (r *ranges) write(ctx context.Context) error {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
-		if err := b.drain(ctx, r.file.writeRow); err != nil || b.upTo == nil {
+		if err := b.drain(ctx, r.sink.WriteRow); err != nil || b.upTo == nil {
 			return err
 		}
 		<-r.window

@@ -1,4 +1,4 @@
-package export
+package source
 
 import (
 	"context"
@@ -7,6 +7,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 )
+
+// TagPrefix starts the application_name of every backend that reads for an export.
+const TagPrefix = "pgexport job "
 
 // ownBackends are the export backends that this login may end. Parallel workers carry the tag
 // too, but go with their leader.
@@ -26,7 +29,7 @@ type Attempt struct {
 // table, waits so for every older snapshot, and holds up no reader or writer meanwhile.
 func (s *Source) Attempts(ctx context.Context) ([]Attempt, error) {
 	var attempts []Attempt
-	err := s.control.use(ctx, func(ctx context.Context, c *conn) error {
+	err := s.control.use(ctx, func(ctx context.Context, c *Conn) error {
 		rows, err := c.Query(ctx, `
 			WITH waiter AS MATERIALIZED (
 				SELECT pg_catalog.clock_timestamp() - waitstart AS waited, pg_catalog.pg_blocking_pids(pid) AS blockers
@@ -50,7 +53,7 @@ func (s *Source) Attempts(ctx context.Context) ([]Attempt, error) {
 // would not do: a backend that is blocked on its client ignores it. Each pid is looked up by the
 // tag in the same statement, because one that was noted earlier may be another session's by now.
 func (s *Source) Terminate(ctx context.Context, tag string) error {
-	err := s.control.use(ctx, func(ctx context.Context, c *conn) error {
+	err := s.control.use(ctx, func(ctx context.Context, c *Conn) error {
 		_, err := c.Exec(ctx, `SELECT pg_catalog.pg_terminate_backend(a.pid, 200) FROM `+ownBackends+`
 			AND a.application_name = $1`, tag)
 		return err

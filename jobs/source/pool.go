@@ -1,4 +1,4 @@
-package export
+package source
 
 import (
 	"bufio"
@@ -47,22 +47,25 @@ func newPool(config *pgxpool.Config, maxConns int) (*pool, error) {
 	return &pool{p}, nil
 }
 
-// conn is a connection on loan from a pool.
-type conn struct {
+// Conn is a connection on loan from a pool.
+type Conn struct {
 	livepool.Conn
-	wire *wire
+	Session *Session
+
+	wire    *wire
+	unwatch func()
 }
 
-func (p *pool) acquire(ctx context.Context) (*conn, error) {
+func (p *pool) acquire(ctx context.Context) (*Conn, error) {
 	c, err := p.Acquire(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("connect to the source: %w", err)
 	}
-	return &conn{Conn: c, wire: c.Socket().(*wire)}, nil
+	return &Conn{Conn: c, wire: c.Socket().(*wire), unwatch: func() {}}, nil
 }
 
 // use lends a connection for a statement or two.
-func (p *pool) use(ctx context.Context, statements func(context.Context, *conn) error) error {
+func (p *pool) use(ctx context.Context, statements func(context.Context, *Conn) error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, controlTimeout, ErrStalled)
 	defer cancel()
 	c, err := p.acquire(ctx)
@@ -73,8 +76,18 @@ func (p *pool) use(ctx context.Context, statements func(context.Context, *conn) 
 	return causeOf(ctx, err)
 }
 
-// run sends statements in one round trip, and returns the rows of the last that has any, as text.
-func (c *conn) run(ctx context.Context, statements string) ([][][]byte, error) {
+// lend is use for a transaction that belongs to no attempt, and rolls it back. name must not start
+// with TagPrefix, or its backend would be taken for a stray one.
+func (p *pool) lend(ctx context.Context, name string, transaction func(context.Context, *Conn) error) error {
+	return p.use(ctx, func(ctx context.Context, c *Conn) error {
+		c.Session = &Session{Terms: Terms{Tag: name}, activity: new(Activity)}
+		defer func() { _, _ = c.Run(ctx, "ROLLBACK") }() // if this fails, release closes the connection
+		return transaction(ctx, c)
+	})
+}
+
+// Run sends statements in one round trip, and returns the rows of the last that has any, as text.
+func (c *Conn) Run(ctx context.Context, statements string) ([][][]byte, error) {
 	results, err := c.PgConn().Exec(ctx, statements).ReadAll()
 	var rows [][][]byte
 	for _, result := range results {

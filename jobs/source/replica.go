@@ -1,26 +1,32 @@
-package export
+package source
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
+
+	"pgexport/sql"
 )
 
 const defaultReplicaWait = 30 * time.Second
 
-// awaitReplay returns once the source has everything that was committed before the request, so
+// ErrReplicaBehind means that the source did not reach Terms.WALPosition in time.
+var ErrReplicaBehind = sql.AsPassing(errors.New("the replica has not replayed the job's request yet"))
+
+// AwaitReplay returns once the source has everything that was committed before the request, so
 // that users find in their export what they saved just before they asked for it.
-func (a *attempt) awaitReplay(ctx context.Context, c *conn) error {
-	if a.WALPosition == "" {
+func (c *Conn) AwaitReplay(ctx context.Context) error {
+	if c.Session.WALPosition == "" {
 		return nil
 	}
-	limit := cmp.Or(a.ReplicaWait, defaultReplicaWait)
+	limit := cmp.Or(c.Session.ReplicaWait, defaultReplicaWait)
 	deadline := time.Now().Add(limit)
 	for pause := time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
 		var replayed bool
 		err := c.QueryRow(ctx, `SELECT NOT pg_catalog.pg_is_in_recovery()
-			OR pg_catalog.pg_last_wal_replay_lsn() >= $1::text::pg_lsn`, a.WALPosition).Scan(&replayed)
+			OR pg_catalog.pg_last_wal_replay_lsn() >= $1::text::pg_lsn`, c.Session.WALPosition).Scan(&replayed)
 		switch {
 		case err != nil:
 			return fmt.Errorf("ask the source what it has replayed: %w", err)

@@ -1,4 +1,4 @@
-package export
+package source
 
 import (
 	"cmp"
@@ -10,6 +10,36 @@ import (
 
 	"github.com/jackc/pgx/v5"
 )
+
+// Setting is a run-time parameter to set for a transaction.
+type Setting struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// Access is the role and the settings under which a report is read.
+type Access struct {
+	RunAs    string    `json:"run_as"`
+	Settings []Setting `json:"settings"`
+}
+
+// Scope is what a transaction reads, and as whom.
+type Scope struct {
+	Access
+	TimeZone  string
+	Relation  string // what to lock; empty for a function
+	Untrusted bool   // it runs a job's own query, which may leave state in the session
+}
+
+// NoWait gives up on any lock that is not free. Unlike NOWAIT, it covers the locks that planning
+// takes: on indexes, and on what LOCK refuses.
+var NoWait = Setting{"lock_timeout", "1ms"}
+
+// LockTimeout gives up on a lock after d.
+func LockTimeout(d time.Duration) Setting { return Setting{"lock_timeout", milliseconds(d)} }
+
+// StatementTimeout gives up on a statement after d.
+func StatementTimeout(d time.Duration) Setting { return Setting{"statement_timeout", milliseconds(d)} }
 
 // clientPatience is how long the server waits for this process to read or to send the next
 // statement. A slow store can make that long. It matters only when no daemon is left to terminate
@@ -43,51 +73,56 @@ var pinnedSettings = []Setting{
 const pinMoney = `SELECT FROM (SELECT pg_catalog.set_config('lc_monetary', 'C', true)
 	WHERE pg_catalog.scale('1'::pg_catalog.money::pg_catalog.numeric) OPERATOR(pg_catalog.=) 2) AS pinned;`
 
-// setLocals returns the statements that set up a transaction for spec. They are SET and not
+// SetUp returns the statements that set up a transaction for scope. They are SET and not
 // set_config, because any SELECT would take the snapshot before the source is locked.
-func (spec Spec) setLocals(c *conn, extra []Setting) string {
+func (c *Conn) SetUp(scope Scope, extra ...Setting) string {
 	var all []Setting
 	set := func(settings ...Setting) { all = append(all, settings...) }
-	set(spec.Plan.Settings...)
+	set(scope.Settings...)
 	set(pinnedSettings...)
-	set(Setting{"TimeZone", cmp.Or(spec.Plan.Options.TimeZone, "UTC")},
-		Setting{"application_name", spec.Tag},
-		Setting{"statement_timeout", milliseconds(spec.backstop())})
+	set(Setting{"TimeZone", cmp.Or(scope.TimeZone, "UTC")},
+		Setting{"application_name", c.Session.Tag},
+		StatementTimeout(c.Session.backstop()))
 	if serverVersion(c) >= 17 {
 		set(Setting{"transaction_timeout", "0"})
 	}
-	if spec.Plan.Query == "" && len(spec.Plan.Key) == 0 {
-		// With no key to sort by, parallel workers would shuffle the rows anew each time.
-		set(Setting{"max_parallel_workers_per_gather", "0"})
-	}
 	set(extra...)
-	if spec.Plan.RunAs != "" {
-		set(Setting{"role", spec.Plan.RunAs})
+	if scope.RunAs != "" {
+		set(Setting{"role", scope.RunAs})
 	}
-	return setLocal(all...)
+	return SetLocal(all...)
 }
 
-func setLocal(settings ...Setting) string {
+// SetLocal returns the statements that make settings last until the transaction ends.
+func SetLocal(settings ...Setting) string {
 	var statements strings.Builder
 	for _, s := range settings {
-		fmt.Fprintf(&statements, "SET LOCAL %s = %s;", pgx.Identifier(strings.Split(s.Name, ".")).Sanitize(), literal(s.Value))
+		fmt.Fprintf(&statements, "SET LOCAL %s = %s;", pgx.Identifier(strings.Split(s.Name, ".")).Sanitize(), Literal(s.Value))
 	}
 	return statements.String()
 }
 
 // backstop is late enough for the attempt's own deadline to come first and name the cause.
-func (spec Spec) backstop() time.Duration {
-	if spec.MaxDuration <= 0 {
+func (t Terms) backstop() time.Duration {
+	if t.MaxDuration <= 0 {
 		return 0
 	}
-	return spec.MaxDuration + 2*time.Second
+	return t.MaxDuration + 2*time.Second
 }
 
 func milliseconds(d time.Duration) string {
 	return strconv.FormatInt(min(d.Milliseconds(), math.MaxInt32), 10)
 }
 
-func serverVersion(c *conn) (major int) {
+func serverVersion(c *Conn) (major int) {
 	_, _ = fmt.Sscanf(c.PgConn().ParameterStatus("server_version"), "%d", &major)
 	return major
+}
+
+var literalEscapes = strings.NewReplacer(`\`, `\\`, `'`, `''`)
+
+// Literal quotes text for COPY and SET, which take no parameters. An escape string reads the same
+// whatever standard_conforming_strings is.
+func Literal(text string) string {
+	return "E'" + literalEscapes.Replace(text) + "'"
 }

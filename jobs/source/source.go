@@ -1,4 +1,7 @@
-package export
+// Package source holds the connections to the database that rows are read from: their pools, the
+// transactions and settings of an attempt, and the watch for stalls. It relies on no session
+// state, so the source may be behind a transaction pooler.
+package source
 
 import (
 	"context"
@@ -20,7 +23,7 @@ type Source struct {
 }
 
 // Open returns a Source that reads on at most maxConns connections, and marks on one more for each
-// Run that does. It opens none until needed.
+// attempt that does. It opens none until needed.
 func Open(config *pgxpool.Config, maxConns int) (*Source, error) {
 	readers, err := newPool(config, maxConns)
 	if err != nil {
@@ -54,13 +57,16 @@ func (s *Source) Reconnect() {
 	s.control.Reset()
 }
 
+// Stat describes the connections that read.
+func (s *Source) Stat() *pgxpool.Stat { return s.readers.Stat() }
+
 // Login returns the role that reads the source where a plan names none.
 func (s *Source) Login(ctx context.Context) (string, error) {
 	if login := s.login.Load(); login != nil {
 		return *login, nil
 	}
 	var login string
-	err := s.control.use(ctx, func(ctx context.Context, c *conn) error {
+	err := s.control.use(ctx, func(ctx context.Context, c *Conn) error {
 		return c.QueryRow(ctx, "SELECT current_user").Scan(&login)
 	})
 	if err != nil {
@@ -68,4 +74,9 @@ func (s *Source) Login(ctx context.Context) (string, error) {
 	}
 	s.login.Store(&login)
 	return login, nil
+}
+
+// Rehearse lends a marking connection for a transaction that is then rolled back.
+func (s *Source) Rehearse(ctx context.Context, transaction func(context.Context, *Conn) error) error {
+	return s.markers.lend(ctx, "pgexport check", transaction)
 }

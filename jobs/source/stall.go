@@ -1,7 +1,10 @@
-package export
+package source
 
 import (
 	"context"
+	"errors"
+	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -10,39 +13,23 @@ import (
 	"pgexport/sql"
 )
 
-// connect takes a connection to read on. The caller hands it to disconnect.
-func (a *attempt) connect(ctx context.Context) (*conn, error) {
-	return a.connectTo(ctx, a.source.readers)
-}
+// ErrStalled means that a connection to the source passed nothing for Terms.StallAfter.
+var ErrStalled = sql.AsPassing(errors.New("the connection to the source has stalled"))
 
-func (a *attempt) connectTo(ctx context.Context, p *pool) (*conn, error) {
-	if a.StallAfter > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, a.StallAfter, ErrStalled)
-		defer cancel()
-	}
-	c, err := p.acquire(ctx)
-	return c, causeOf(ctx, err)
-}
-
-func (a *attempt) disconnect(c *conn) {
-	a.progress.ended(c)
-	c.Release()
-}
-
-// watch fails the attempt if c stalls before stop is called.
+// Watch fails the attempt if c stalls before it is closed.
 //
 // Silence alone proves nothing, since a sort may take an hour to give its first row. So from half
 // of StallAfter on, it asks the server, and wants the same answer twice: the query may have ended
 // just before the first.
-func (a *attempt) watch(ctx context.Context, c *conn) (stop func()) {
-	if a.StallAfter <= 0 {
-		return func() {}
+func (c *Conn) Watch(ctx context.Context) {
+	s := c.Session
+	if s.StallAfter <= 0 {
+		return
 	}
-	ctx, stop = context.WithCancel(ctx)
+	ctx, c.unwatch = context.WithCancel(ctx)
 	go func() {
 		const looks = 4
-		ticker := time.NewTicker(a.StallAfter / looks)
+		ticker := time.NewTicker(s.StallAfter / looks)
 		defer ticker.Stop()
 		var last uint64
 		var silent, idle int
@@ -58,28 +45,54 @@ func (a *attempt) watch(ctx context.Context, c *conn) (stop func()) {
 				continue
 			}
 			if silent >= looks-1 && idle >= 2 {
-				a.fail(ErrStalled)
+				s.Fail(ErrStalled)
 				return
 			}
 			if silent++; silent < looks/2 {
 				continue
 			}
-			if idle++; a.mayBeWorking(ctx) {
+			if idle++; s.mayBeWorking(ctx) {
 				idle = 0
 			}
 		}
 	}()
-	return stop
 }
 
 // mayBeWorking reports whether a backend of this attempt is busy with anything but its client.
-func (a *attempt) mayBeWorking(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, max(a.StallAfter/4, livepool.PingTimeout))
+func (s *Session) mayBeWorking(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, max(s.StallAfter/4, livepool.PingTimeout))
 	defer cancel()
 	var working bool
-	err := a.source.control.use(ctx, func(ctx context.Context, c *conn) error {
+	err := s.source.control.use(ctx, func(ctx context.Context, c *Conn) error {
 		return c.QueryRow(ctx, `SELECT EXISTS (SELECT FROM `+ownBackends+`
-			AND a.application_name = $1 AND a.wait_event_type IS DISTINCT FROM 'Client')`, a.Tag).Scan(&working)
+			AND a.application_name = $1 AND a.wait_event_type IS DISTINCT FROM 'Client')`, s.Tag).Scan(&working)
 	})
 	return working || sql.State(err) == pgerrcode.TooManyConnections // a full server is alive, but cannot be asked
+}
+
+// wire is a socket that shows whether it is being waited on. That tells a silent server from a
+// slow store, which keeps us from reading at all.
+type wire struct {
+	net.Conn
+
+	// steps counts the starts and ends of reads and writes, so it is odd during one.
+	steps atomic.Uint64
+}
+
+func (w *wire) Read(p []byte) (int, error) {
+	w.steps.Add(1)
+	defer w.steps.Add(1)
+	return w.Conn.Read(p)
+}
+
+func (w *wire) Write(p []byte) (int, error) {
+	w.steps.Add(1)
+	defer w.steps.Add(1)
+	return w.Conn.Write(p)
+}
+
+// waiting reports whether a read or write is under way. The same step means the same one.
+func (w *wire) waiting() (step uint64, waiting bool) {
+	step = w.steps.Load()
+	return step, step%2 == 1
 }

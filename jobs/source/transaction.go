@@ -1,41 +1,46 @@
-package export
+package source
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgerrcode"
 
-	"pgexport/jobs/format"
 	"pgexport/sql"
 )
 
-// transaction is a read-only transaction that has locked the source and taken its snapshot.
-type transaction struct {
-	*conn
+var (
+	// ErrRewritten means that a table was replaced or changed its columns under the export, so that
+	// rows may be missing. Nothing is wrong with the job: a new attempt reads the new table.
+	ErrRewritten = errors.New("the source was rewritten during the export")
+
+	// ErrNoColumns means that a job's query is a statement that returns nothing.
+	ErrNoColumns = errors.New("the query returns no columns: it must be a SELECT")
+)
+
+// Tx is a transaction on the source. One from Begin is read-only, and has locked the source and
+// taken its snapshot.
+type Tx struct {
+	*Conn
+	Scope Scope
+	AsOf  time.Time // on a replica, the last commit that it had replayed
+
 	pid        int32 // from the server: a pooler makes up the one in the handshake
 	snapshotAt time.Time
-	asOf       time.Time // on a replica, the last commit that it had replayed
 }
 
-// beginOptions are what sets one kind of transaction apart from the others.
-type beginOptions struct {
-	settings []Setting
-	snapshot string // to share, from pg_export_snapshot
+// BeginOptions are what sets one kind of transaction apart from the others.
+type BeginOptions struct {
+	Settings []Setting
+	Snapshot string // to share, from pg_export_snapshot
 
-	// temporary creates a temporary table, which the transaction may fill but could not create
+	// Temporary creates a temporary table, which the transaction may fill but could not create
 	// once it is read-only.
-	temporary string
+	Temporary string
 }
-
-// noWait gives up on any lock that is not free. Unlike NOWAIT, it covers the locks that planning
-// takes: on indexes, and on what LOCK refuses.
-var noWait = Setting{"lock_timeout", "1ms"}
 
 const (
 	beginReadOnly = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
@@ -56,107 +61,72 @@ const (
 			IN ('table', 'materialized view');`
 )
 
-// begin starts a transaction in one round trip. The lock comes before the snapshot because
+// Begin starts a transaction in one round trip. The lock comes before the snapshot because
 // TRUNCATE and ALTER TABLE leave a table that looks empty to every older snapshot.
-func (a *attempt) begin(ctx context.Context, c *conn, options beginOptions) (*transaction, error) {
-	setUp := beginReadOnly + a.setLocals(c, options.settings)
+func (c *Conn) Begin(ctx context.Context, scope Scope, options BeginOptions) (*Tx, error) {
+	setUp := beginReadOnly + c.SetUp(scope, options.Settings...)
 	lock, snapshot := "", takeSnapshot
-	if a.Plan.Relation != "" {
-		lock = "LOCK TABLE " + a.Plan.Relation + " IN ACCESS SHARE MODE;"
+	if scope.Relation != "" {
+		lock = "LOCK TABLE " + scope.Relation + " IN ACCESS SHARE MODE;"
 	}
-	if options.snapshot != "" {
-		snapshot = "SET TRANSACTION SNAPSHOT " + literal(options.snapshot) + ";" + snapshot
+	if options.Snapshot != "" {
+		snapshot = "SET TRANSACTION SNAPSHOT " + Literal(options.Snapshot) + ";" + snapshot
 	}
-	if options.temporary != "" {
+	if options.Temporary != "" {
 		setUp += "SET TRANSACTION READ WRITE;"
-		snapshot = options.temporary + ";SET TRANSACTION READ ONLY;" + snapshot
+		snapshot = options.Temporary + ";SET TRANSACTION READ ONLY;" + snapshot
 	}
 
-	rows, err := c.run(ctx, setUp+lock+snapshot)
+	rows, err := c.Run(ctx, setUp+lock+snapshot)
 	if state := sql.State(err); lock != "" && (state == pgerrcode.WrongObjectType || state == pgerrcode.InsufficientPrivilege) {
 		// LOCK refuses materialized views, foreign tables, and roles that are granted only some
-		// columns. For those, end finds out afterwards whether it was needed.
-		rows, err = c.run(ctx, "ROLLBACK;"+setUp+snapshot)
+		// columns. For those, End finds out afterwards whether it was needed.
+		rows, err = c.Run(ctx, "ROLLBACK;"+setUp+snapshot)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the source: %w", err)
 	}
 
-	tx := &transaction{conn: c}
+	tx := &Tx{Conn: c, Scope: scope}
 	row := rows[0]
-	if err := errors.Join(json.Unmarshal(row[0], &tx.pid), tx.snapshotAt.UnmarshalJSON(row[1]), tx.asOf.UnmarshalJSON(row[2])); err != nil {
+	if err := errors.Join(json.Unmarshal(row[0], &tx.pid), tx.snapshotAt.UnmarshalJSON(row[1]), tx.AsOf.UnmarshalJSON(row[2])); err != nil {
 		return nil, fmt.Errorf("read the snapshot's time: %w", err)
 	}
-	a.progress.began(tx)
+	c.Session.activity.began(tx)
 	return tx, nil
 }
 
-// end ends the transaction, and fails if what it read cannot be trusted.
+// BeginWriting starts a transaction that waits for a row's other writers, and does not fail. It
+// does not ask for READ WRITE, which would override the setting that fences a demoted primary.
+func (c *Conn) BeginWriting(ctx context.Context, scope Scope, settings ...Setting) (*Tx, error) {
+	if _, err := c.Run(ctx, "BEGIN ISOLATION LEVEL READ COMMITTED;"+c.SetUp(scope, settings...)+pinMoney); err != nil {
+		return nil, err
+	}
+	tx := &Tx{Conn: c, Scope: scope}
+	if err := c.QueryRow(ctx, "SELECT pg_catalog.pg_backend_pid(), pg_catalog.now()").Scan(&tx.pid, &tx.snapshotAt); err != nil {
+		return nil, err
+	}
+	c.Session.activity.began(tx)
+	return tx, nil
+}
+
+// End ends the transaction, and fails if what it read cannot be trusted.
 //
 // It rolls back, which also undoes any SET that a function ran. A query can leave more behind, such
-// as advisory locks, so its transaction stays open and disconnect closes the connection: a pooler
+// as advisory locks, so its transaction stays open and Close closes the connection: a pooler
 // then drops its own connection to the server instead of lending it to someone else.
-func (a *attempt) end(ctx context.Context, tx *transaction) error {
+func (tx *Tx) End(ctx context.Context) error {
 	statements := findRewritten
-	if a.Plan.Query == "" {
+	if !tx.Scope.Untrusted {
 		statements += "ROLLBACK"
 	}
-	rows, err := tx.run(ctx, statements)
-	a.progress.ended(tx.conn)
+	rows, err := tx.Run(ctx, statements)
+	tx.Session.activity.ended(tx.Conn)
 	if err != nil {
 		return fmt.Errorf("end the transaction: %w", err)
 	}
 	if len(rows) > 0 {
-		return fmt.Errorf("%w: %s", ErrSourceRewritten, rows[0][0])
+		return fmt.Errorf("%w: %s", ErrRewritten, rows[0][0])
 	}
 	return nil
-}
-
-// describe returns the plan's columns. It also proves a query to be one whole statement, which
-// makes it safe inside a COPY: that goes by the simple protocol, which would run several.
-func (tx *transaction) describe(ctx context.Context, plan Plan) ([]format.Column, error) {
-	statement, err := tx.PgConn().Prepare(ctx, "", plan.rows(), nil)
-	if err != nil {
-		return nil, fmt.Errorf("prepare the query: %w", err)
-	}
-	if len(statement.Fields) == 0 {
-		return nil, ErrNoColumns
-	}
-	columns := make([]format.Column, len(statement.Fields))
-	for i, field := range statement.Fields {
-		columns[i] = plan.column(field.Name, field.DataTypeOID, field.TypeModifier)
-	}
-	return columns, nil
-}
-
-// copyRows gives each row of the SELECTs, in turn, to write, which must not keep it. An error may
-// follow any number of good rows.
-func (tx *transaction) copyRows(ctx context.Context, f format.Format, write rowWriter, selects ...string) error {
-	var copies strings.Builder
-	for _, rows := range selects {
-		copies.WriteString(f.Copy(rows) + ";")
-	}
-	if f.Binary() {
-		write = write.withoutFraming
-	}
-	if _, err := tx.PgConn().CopyTo(ctx, write, copies.String()); err != nil {
-		return fmt.Errorf("copy rows: %w", err)
-	}
-	return nil
-}
-
-// rowWriter takes one row a call, which is how CopyTo writes.
-type rowWriter func(row []byte) error
-
-func (write rowWriter) Write(row []byte) (int, error) { return len(row), write(row) }
-
-// withoutFraming drops the header that binary COPY sends with its first row, and the trailer.
-// Neither can be taken for a row, which starts with a count of at most 1,664 fields.
-func (write rowWriter) withoutFraming(message []byte) error {
-	const header = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
-	row := bytes.TrimPrefix(message, []byte(header))
-	if len(row) == 0 || string(row) == "\xff\xff" {
-		return nil
-	}
-	return write(row)
 }

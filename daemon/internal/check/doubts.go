@@ -11,10 +11,11 @@ import (
 	"pgexport/daemon/internal/exit"
 	"pgexport/jobs"
 	"pgexport/jobs/export"
+	"pgexport/jobs/source"
 )
 
 // doubt says what may be amiss in a report that can be read, if anything.
-func (c *checkup) doubt(ctx context.Context, p jobs.Probe, plan export.Plan, reader string) (doubt, fix string) {
+func (c *checkup) doubt(ctx context.Context, p jobs.Probe, plan export.Read, reader string) (doubt, fix string) {
 	doubts, err := c.db.Doubts(ctx, p.Report, reader)
 	if doubts.UnsetPolicy != "" {
 		return doubts.UnsetPolicy, "Name the setting in the report's tenant_setting or session_settings, " +
@@ -37,7 +38,7 @@ func (c *checkup) doubt(ctx context.Context, p jobs.Probe, plan export.Plan, rea
 }
 
 // explain plans a query under the role and settings of a job.
-func (c *checkup) explain(ctx context.Context, query string, plan export.Plan) (step, error) {
+func (c *checkup) explain(ctx context.Context, query string, plan export.Read) (step, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*probeTime)
 	defer cancel()
 	conn, err := pgx.ConnectConfig(ctx, c.config.Source.ConnConfig)
@@ -53,9 +54,9 @@ func (c *checkup) explain(ctx context.Context, query string, plan export.Plan) (
 	defer tx.Rollback(ctx) //nolint:errcheck // it has written nothing
 
 	// The nested loops that remain are those whose inner side depends on the outer row.
-	settings := slices.Concat(plan.Settings, []export.Setting{{Name: "enable_nestloop", Value: "off"}, {Name: "jit", Value: "off"}})
+	settings := slices.Concat(plan.Settings, []source.Setting{{Name: "enable_nestloop", Value: "off"}, {Name: "jit", Value: "off"}})
 	if plan.RunAs != "" {
-		settings = append(settings, export.Setting{Name: "role", Value: plan.RunAs})
+		settings = append(settings, source.Setting{Name: "role", Value: plan.RunAs})
 	}
 	for _, s := range settings {
 		if _, err := tx.Exec(ctx, "SELECT set_config($1, $2, true)", pgx.QueryExecModeExec, s.Name, s.Value); err != nil {

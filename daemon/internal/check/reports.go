@@ -16,13 +16,14 @@ import (
 	"pgexport/daemon/internal/exit"
 	"pgexport/jobs"
 	"pgexport/jobs/export"
+	"pgexport/jobs/source"
 	"pgexport/sql"
 )
 
 // anyTenant reads as a number, as text and as a UUID.
 var anyTenant = strings.Repeat("0", 32)
 
-func (c *checkup) checkReports(ctx context.Context, source *export.Source, reader string) error {
+func (c *checkup) checkReports(ctx context.Context, from *source.Source, reader string) error {
 	problems, err := c.db.ReportProblems(ctx, reader)
 	if err != nil {
 		return err
@@ -45,10 +46,10 @@ func (c *checkup) checkReports(ctx context.Context, source *export.Source, reade
 		if broken[p.Report] {
 			continue
 		}
-		plan, err := tryProbe(ctx, source, p)
+		plan, err := tryProbe(ctx, from, p)
 		// One report's tenants may be numbers, and another's UUIDs.
 		if i := slices.IndexFunc(madeUp, func(m jobs.Probe) bool { return m.Report == p.Report }); i >= 0 && c.tenant != "" && misfit(err, c.tenant) {
-			plan, err = tryProbe(ctx, source, madeUp[i])
+			plan, err = tryProbe(ctx, from, madeUp[i])
 		}
 		c.judge(ctx, p, plan, reader, err)
 	}
@@ -74,11 +75,12 @@ func (c *checkup) checkReports(ctx context.Context, source *export.Source, reade
 	return nil
 }
 
-func tryProbe(ctx context.Context, source *export.Source, p jobs.Probe) (plan export.Plan, err error) {
-	if err = json.Unmarshal(p.Plan, &plan); err == nil {
-		err = readRow(ctx, source, plan)
+func tryProbe(ctx context.Context, from *source.Source, p jobs.Probe) (export.Read, error) {
+	var plan export.Plan
+	if err := json.Unmarshal(p.Plan, &plan); err != nil {
+		return export.Read{}, err
 	}
-	return plan, err
+	return plan.Reads[0], readRow(ctx, from, plan)
 }
 
 // misfit reports whether the source failed to cast that value.
@@ -86,7 +88,7 @@ func misfit(err error, value string) bool {
 	return pgerrcode.IsDataException(sql.State(err)) && strings.Contains(err.Error(), `"`+value+`"`)
 }
 
-func (c *checkup) judge(ctx context.Context, p jobs.Probe, plan export.Plan, reader string, err error) {
+func (c *checkup) judge(ctx context.Context, p jobs.Probe, plan export.Read, reader string, err error) {
 	check, role := "report "+p.Report, cmp.Or(plan.RunAs, reader)
 	switch {
 	case err == nil:
@@ -109,7 +111,7 @@ func (c *checkup) judge(ctx context.Context, p jobs.Probe, plan export.Plan, rea
 	case c.tenant == "" && sql.State(err) == pgerrcode.InvalidTextRepresentation, misfit(err, anyTenant), misfit(err, ""):
 		c.note(check, warn, "with a made-up tenant, requester or role: "+exit.Explain(err), "Give --tenant, or try it with `pgexport run`.")
 	default:
-		c.note(check, fail, exit.Explain(err), "Make this work on the source, as "+role+": "+plan.Query)
+		c.note(check, fail, exit.Explain(err), "Make this work on the source, as "+role+": "+plan.SQL)
 	}
 }
 

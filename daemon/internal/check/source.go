@@ -11,6 +11,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"pgexport/jobs/export"
+	"pgexport/jobs/output"
+	"pgexport/jobs/source"
 	"pgexport/jobs/store/disk"
 )
 
@@ -39,10 +41,10 @@ func (c *checkup) checkSource(ctx context.Context) {
 		c.checkReplica(server)
 	}
 
-	source, err := export.Open(c.config.Source, 1)
+	from, err := source.Open(c.config.Source, 1)
 	if err == nil {
-		defer source.Close()
-		err = c.checkReports(ctx, source, server.Login)
+		defer from.Close()
+		err = c.checkReports(ctx, from, server.Login)
 	}
 	if err != nil {
 		c.note("reports", fail, err.Error(), "")
@@ -93,7 +95,7 @@ func (c *checkup) checkReplica(server sourceServer) {
 }
 
 // readRow exports a plan as a daemon would, to a store that is then removed.
-func readRow(ctx context.Context, source *export.Source, plan export.Plan) error {
+func readRow(ctx context.Context, from *source.Source, plan export.Plan) error {
 	dir, err := disk.MkdirTemporary()
 	if err != nil {
 		return err
@@ -106,8 +108,11 @@ func readRow(ctx context.Context, source *export.Source, plan export.Plan) error
 
 	ctx, cancel := context.WithTimeoutCause(ctx, probeTime, errSlow)
 	defer cancel()
-	spec := export.Spec{Plan: plan, Tag: export.TagPrefix + "check " + rand.Text(), Key: "probe", Parallel: 1, MaxDuration: probeTime}
-	_, err = source.Run(ctx, spec, files, new(export.Progress))
+	spec := export.Spec{
+		Plan: plan, Parallel: 1, Target: output.Target{Store: files, Key: "probe"},
+		Terms: source.Terms{Tag: source.TagPrefix + "check " + rand.Text(), MaxDuration: probeTime},
+	}
+	_, err = export.Run(ctx, from, spec, new(export.Progress))
 	return err
 }
 

@@ -13,6 +13,7 @@ import (
 	"pgexport/daemon/internal/session"
 	"pgexport/daemon/internal/terminal"
 	"pgexport/jobs"
+	"pgexport/sql"
 )
 
 // Task is what the command was told.
@@ -105,7 +106,7 @@ func Follow(ctx context.Context, db *jobs.DB, id, label string, meanwhile func(c
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 150*time.Millisecond) {
 		found, err := db.Find(ctx, id)
 		switch {
-		case err != nil && (!jobs.Transient(err) || time.Since(answered) > outagePatience):
+		case err != nil && (!sql.Passing(err) || time.Since(answered) > outagePatience):
 			return jobs.Job{}, fmt.Errorf("follow job %s: %w", id, err)
 		case err != nil:
 			progress.Show(0, 0, "waiting for the database")

@@ -1,0 +1,45 @@
+package export
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"pgexport/jobs/feed"
+	"pgexport/jobs/format"
+	"pgexport/jobs/output"
+	"pgexport/jobs/read"
+	"pgexport/jobs/source"
+)
+
+// runFeed makes the file, and then marks its rows and publishes it in one transaction.
+func (a *attempt) runFeed(ctx context.Context) (output.Result, error) {
+	marker := feed.NewMarker(a.Plan.Mark, a.Plan.Reads[0].Query)
+	defer marker.Close()
+
+	result, err := a.makeFile(ctx, func(ctx context.Context, tx *source.Tx, rows *read.Rows, f format.Format) error {
+		tx, rows, err := marker.Pin(ctx, tx, *rows, a.MaxRows)
+		if err != nil {
+			return err
+		}
+		if err := a.file.Create(ctx, f, tx.AsOf); err != nil {
+			return err
+		}
+		if err := rows.Read(ctx, tx, a.file); err != nil {
+			return err
+		}
+		if err := marker.Fill(ctx, tx); err != nil {
+			return err
+		}
+		return tx.End(ctx)
+	})
+	if err != nil {
+		return result, err
+	}
+	return result, marker.Commit(ctx, result.Rows, func(conn *pgx.Conn) error { return a.Publish(ctx, conn, result) })
+}
+
+// TryMark returns what the plan's mark would fail on. It needs only Mark, RunAs and Relation.
+func (p Plan) TryMark(ctx context.Context, primary *source.Source) error {
+	return p.Mark.Try(ctx, primary, p.scope(p.Reads[0]))
+}

@@ -1,0 +1,61 @@
+// Package read fetches a query's rows from the source: in one scan, in slices that share a
+// snapshot, or in keyset pages. It writes them to a Sink, and knows nothing of files.
+package read
+
+import (
+	"context"
+	"strings"
+
+	"pgexport/jobs/source"
+)
+
+// Sink takes rows.
+type Sink interface {
+	// Copy returns the COPY statement that sends a SELECT's rows as the sink wants them.
+	Copy(rows string) string
+	// Binary reports whether that COPY is binary.
+	Binary() bool
+	// WriteRow takes the next row, and does not keep it. One goroutine calls it at a time.
+	WriteRow(row []byte) error
+}
+
+// Rows is a query that the source has described and planned.
+type Rows struct {
+	Query    Query
+	Columns  []source.Column
+	Estimate source.Estimate
+	Parallel int // the most connections to read on
+}
+
+// Prepare learns what can be known of a query's rows before any is read.
+func Prepare(ctx context.Context, tx *source.Tx, query Query, parallel int) (_ *Rows, err error) {
+	r := &Rows{Query: query, Parallel: parallel}
+	if r.Columns, err = tx.Describe(ctx, query.Select()); err != nil {
+		return nil, err
+	}
+	if r.Estimate, err = tx.Explain(ctx, query.Select()); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// Read writes the rows of tx's snapshot to sink, and leaves tx open.
+func (r *Rows) Read(ctx context.Context, tx *source.Tx, sink Sink) error {
+	keys, err := r.sliceable(ctx, tx)
+	if err != nil {
+		return err
+	}
+	if keys != nil {
+		return r.readSlices(ctx, tx, keys, sink)
+	}
+	return scan(ctx, tx, sink, sink.WriteRow, r.Query.Select())
+}
+
+// scan gives write the rows of the SELECTs, one after another, as sink wants them.
+func scan(ctx context.Context, tx *source.Tx, sink Sink, write source.RowWriter, selects ...string) error {
+	var copies strings.Builder
+	for _, rows := range selects {
+		copies.WriteString(sink.Copy(rows) + ";")
+	}
+	return tx.Copy(ctx, copies.String(), sink.Binary(), write)
+}

@@ -1,0 +1,70 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+)
+
+// Column is one column of a query.
+type Column struct {
+	Name   string
+	OID    uint32
+	Typmod int32
+}
+
+// Describe returns a query's columns. It also proves the query to be one whole statement, which
+// makes it safe inside a COPY: that goes by the simple protocol, which would run several.
+func (tx *Tx) Describe(ctx context.Context, query string) ([]Column, error) {
+	statement, err := tx.PgConn().Prepare(ctx, "", query, nil)
+	if err != nil {
+		return nil, fmt.Errorf("prepare the query: %w", err)
+	}
+	if len(statement.Fields) == 0 {
+		return nil, ErrNoColumns
+	}
+	columns := make([]Column, len(statement.Fields))
+	for i, field := range statement.Fields {
+		columns[i] = Column{field.Name, field.DataTypeOID, field.TypeModifier}
+	}
+	return columns, nil
+}
+
+// ConfirmColumns fails if a query no longer has the columns that it had in an earlier transaction.
+// Nothing was locked in between, and a format would misread a column of another type.
+func (tx *Tx) ConfirmColumns(ctx context.Context, query string, earlier []Column) error {
+	columns, err := tx.Describe(ctx, query)
+	if err == nil && !slices.Equal(columns, earlier) {
+		return fmt.Errorf("%w: its columns changed", ErrRewritten)
+	}
+	return err
+}
+
+// Copy runs COPY statements, and gives each row in turn to write, which must not keep it. An error
+// may follow any number of good rows.
+func (tx *Tx) Copy(ctx context.Context, statements string, binary bool, write RowWriter) error {
+	if binary {
+		write = write.withoutFraming
+	}
+	if _, err := tx.PgConn().CopyTo(ctx, write, statements); err != nil {
+		return fmt.Errorf("copy rows: %w", err)
+	}
+	return nil
+}
+
+// RowWriter takes one row a call, which is how CopyTo writes.
+type RowWriter func(row []byte) error
+
+func (write RowWriter) Write(row []byte) (int, error) { return len(row), write(row) }
+
+// withoutFraming drops the header that binary COPY sends with its first row, and the trailer.
+// Neither can be taken for a row, which starts with a count of at most 1,664 fields.
+func (write RowWriter) withoutFraming(message []byte) error {
+	const header = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
+	row := bytes.TrimPrefix(message, []byte(header))
+	if len(row) == 0 || string(row) == "\xff\xff" {
+		return nil
+	}
+	return write(row)
+}

@@ -1,0 +1,130 @@
+package source
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Terms are what an attempt asks of the source.
+type Terms struct {
+	// Tag is the application_name of the attempt's backends, by which they are found and ended.
+	// It starts with TagPrefix, has at most 63 ASCII characters, and belongs to no other attempt.
+	Tag string
+
+	// MaxDuration makes the server give up on a statement if this process cannot. The attempt's
+	// own deadline is its context's. 0: never.
+	MaxDuration time.Duration
+
+	// StallAfter is how long a connection may be silent while no backend works for it. 0: for ever.
+	StallAfter time.Duration
+
+	// WALPosition is what a replica must have replayed, within ReplicaWait (0: 30 seconds).
+	WALPosition string
+	ReplicaWait time.Duration
+}
+
+// Session is one attempt's use of the source, on one connection or several.
+type Session struct {
+	Terms
+	Fail context.CancelCauseFunc // ends the whole attempt
+
+	source   *Source
+	activity *Activity
+}
+
+// NewSession starts an attempt, whose transactions show in activity.
+func (s *Source) NewSession(terms Terms, activity *Activity, fail context.CancelCauseFunc) *Session {
+	return &Session{Terms: terms, Fail: fail, source: s, activity: activity}
+}
+
+// Connect takes a connection to read on, and watches it until it is closed.
+func (s *Session) Connect(ctx context.Context) (*Conn, error) {
+	return s.connectWatched(ctx, s.source.readers)
+}
+
+// ConnectToMark is Connect for a feed's marking transaction.
+func (s *Session) ConnectToMark(ctx context.Context) (*Conn, error) {
+	return s.connectWatched(ctx, s.source.markers)
+}
+
+// HasSpare reports whether the pool has room for one more connection.
+func (s *Session) HasSpare() bool { return !s.source.readers.Exhausted() }
+
+// Spare returns one more connection, not yet watched, or nil if the pool or the server has none.
+func (s *Session) Spare(ctx context.Context) *Conn {
+	if !s.HasSpare() {
+		return nil
+	}
+	c, _ := s.connect(ctx, s.source.readers)
+	return c
+}
+
+func (s *Session) connectWatched(ctx context.Context, p *pool) (*Conn, error) {
+	c, err := s.connect(ctx, p)
+	if err == nil {
+		c.Watch(ctx)
+	}
+	return c, err
+}
+
+func (s *Session) connect(ctx context.Context, p *pool) (*Conn, error) {
+	if s.StallAfter > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, s.StallAfter, ErrStalled)
+		defer cancel()
+	}
+	c, err := p.acquire(ctx)
+	if err != nil {
+		return nil, causeOf(ctx, err)
+	}
+	c.Session = s
+	return c, nil
+}
+
+// Close gives a session's connection back, which rolls back whatever is open on it.
+func (c *Conn) Close() {
+	c.unwatch()
+	c.Session.activity.ended(c)
+	c.Release()
+}
+
+// Stop makes sure of what closing a connection only suggests: a backend that is busy, or blocked
+// on a proxy, may not notice for a long time.
+func (s *Session) Stop(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 700*time.Millisecond)
+	defer cancel()
+	_ = s.source.Terminate(ctx, s.Tag) // one that is out of reach now shows in Attempts later
+}
+
+// Activity is a session's open transactions. It may be read while the session is at work.
+type Activity struct {
+	mu   sync.Mutex
+	open []*Tx // oldest first
+}
+
+// Backends returns their process ids, and when the oldest began, by the source's clock.
+func (a *Activity) Backends() (pids []int32, since *time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, tx := range a.open {
+		pids = append(pids, tx.pid)
+	}
+	if len(a.open) > 0 {
+		since = new(a.open[0].snapshotAt)
+	}
+	return pids, since
+}
+
+func (a *Activity) began(tx *Tx) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.open = append(a.open, tx)
+}
+
+func (a *Activity) ended(c *Conn) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.open = slices.DeleteFunc(a.open, func(tx *Tx) bool { return tx.Conn == c })
+}
