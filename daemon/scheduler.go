@@ -55,7 +55,8 @@ func nextStep(s jobs.Schedule) jobs.Step {
 	case due.After(s.Now):
 		return jobs.Step{Next: due}
 	default:
-		return jobs.Step{DueDate: times.latest(due, s.Now).Format(time.DateOnly), Next: next}
+		due = times.latest(due, s.Now)
+		return jobs.Step{DueDate: due.Format(time.DateOnly), DueTime: due.Format(time.TimeOnly), Next: next}
 	}
 }
 

@@ -65,13 +65,13 @@ func TestScheduleDatesMissedTimesByTheLast(t *testing.T) {
 	t.Parallel()
 	now := moment(t, "2024-03-06T00:20+01")
 	for _, c := range []struct{ cron, due, want string }{
-		{"30 2 * * *", "2024-03-01T02:30+01", "2024-03-05"},
-		{"* * * * *", "0100-01-01T00:00Z", "2024-03-06"},
-		{"0 0 29 2 *", "2016-02-29T00:00+01", "2024-02-29"},
-		{"30 2 * * *", "2024-03-06T00:19+01", "2024-03-06"}, // set by hand
+		{"30 2 * * *", "2024-03-01T02:30+01", "2024-03-05 02:30:00"},
+		{"* * * * *", "0100-01-01T00:00Z", "2024-03-06 00:20:00"},
+		{"0 0 29 2 *", "2016-02-29T00:00+01", "2024-02-29 00:00:00"},
+		{"30 2 * * *", "2024-03-06T00:19+01", "2024-03-06 00:19:00"}, // set by hand
 	} {
 		step := nextStep(jobs.Schedule{Cron: c.cron, TimeZone: "Europe/Berlin", NextRunAt: new(moment(t, c.due)), Now: now})
-		if step.DueDate != c.want || !step.Next.After(now) {
+		if step.DueDate+" "+step.DueTime != c.want || !step.Next.After(now) {
 			t.Errorf("%+v gave %+v", c, step)
 		}
 	}
