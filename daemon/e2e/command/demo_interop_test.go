@@ -77,7 +77,7 @@ func TestInteropTheDemosListPageExportsWhatItShows(t *testing.T) {
 	sees(ask("SELECT email" + matching + " ORDER BY id LIMIT 1"))
 
 	do(chromedp.Click(`button[formaction="/schedules"]`))
-	sees("Mondays at 07:00", "last 30 days")
+	sees("Mondays at 07:00", "Date within last 30 days")
 	if zone := ask("SELECT time_zone FROM pgexport.export_schedules WHERE job -> 'filters' -> 'status' ->> 'eq' = 'paid'"); zone != "Europe/Berlin" {
 		t.Errorf("the schedule is in %s", zone)
 	}
@@ -104,7 +104,7 @@ func TestInteropTheDemosListPageExportsWhatItShows(t *testing.T) {
 	do(chromedp.Navigate(list))
 	sees(filepath.Base(saved[0]), strconv.Itoa(len(ids))+" rows")
 	look("phone", 360, 1100)
-	look("desktop", 1200, 720)
+	look("desktop", 1200, 790)
 	if again, _ := rig.Fetch(t, script("document.querySelector('aside a').href"), http.StatusOK); !bytes.Equal(again, file) {
 		t.Error("My exports gives another file")
 	}

@@ -17,6 +17,16 @@ type column struct {
 	Exportable, Default bool
 }
 
+// Column finds a column by its name.
+func (r report) Column(name string) column {
+	for _, c := range r.Columns {
+		if c.Name == name {
+			return c
+		}
+	}
+	return column{Name: name, Label: name}
+}
+
 // Takes reports whether a filter on the column may use the operator.
 func (c column) Takes(operator string) bool { return slices.Contains(c.Operators, operator) }
 

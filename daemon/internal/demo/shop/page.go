@@ -23,6 +23,7 @@ var pageTemplate = template.Must(template.New("page.html").Funcs(template.FuncMa
 	"has":   slices.Contains[[]string],
 	"list":  func(items ...string) []string { return items },
 	"words": strings.NewReplacer("_", " ").Replace,
+	"verb":  strings.NewReplacer("eq", "is", "gte", "from", "lte", "up to").Replace,
 	"comma": humanize.Comma,
 	"menu":  func(form url.Values, name string, choices []string) menu { return menu{name, form.Get(name), choices} },
 }).ParseFS(files, "*"))
@@ -74,10 +75,10 @@ func (s shop) show(w http.ResponseWriter, r *http.Request, problem error) {
 		err = s.firstRows(r.Context(), &p)
 	}
 
-	// pgexport words these two kinds of error for the user.
+	// A bad request and a limit are worded for the user.
 	err = errors.Join(problem, err)
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok &&
-		(refusal.Code == pgerrcode.InvalidParameterValue || refusal.Code == pgerrcode.ConfigurationLimitExceeded) {
+		(pgerrcode.IsDataException(refusal.Code) || refusal.Code == pgerrcode.ConfigurationLimitExceeded) {
 		p.Problem = refusal.Message
 		w.WriteHeader(http.StatusUnprocessableEntity)
 	} else if errors.Is(err, pgx.ErrNoRows) {
@@ -115,11 +116,7 @@ func (s shop) firstRows(ctx context.Context, p *page) error {
 		p.Rows = append(p.Rows, cells)
 	}
 	for _, name := range job.Columns {
-		if i := slices.IndexFunc(p.Report.Columns, func(c column) bool { return c.Name == name }); i >= 0 {
-			p.Shown = append(p.Shown, p.Report.Columns[i])
-		} else {
-			p.Shown = append(p.Shown, column{Label: name})
-		}
+		p.Shown = append(p.Shown, p.Report.Column(name))
 	}
 	return result.Err
 }
