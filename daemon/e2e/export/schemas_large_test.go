@@ -19,10 +19,12 @@ func TestLargeEachOfManySchemasGivesItsOwnRows(t *testing.T) {
 		                CREATE TABLE tenant_%%1$s.bills AS SELECT %%1$s AS id', n);
 		COMMIT;
 	END LOOP; END $$`, schemas, s.Exporter.User))
-	s.AddReport("tenant_1.bills", `{"key_columns": ["id"], "tenant_schema": "tenant_{tenant_id}", "options": {"profile": "data"}}`)
+	s.DBA.Exec(t, `
+		INSERT INTO pgexport.export_reports (name, source, key_columns, tenant_schema, options)
+		VALUES ('bills', 'tenant_1.bills', '{id}', 'tenant_{tenant_id}', '{"profile": "data"}')`)
 
 	began := time.Now()
-	s.App.Exec(t, "INSERT INTO pgexport.export_jobs (report, tenant_id) SELECT 'tenant_1.bills', generate_series(1, $1::int)", schemas)
+	s.App.Exec(t, "INSERT INTO pgexport.export_jobs (report, tenant_id) SELECT 'bills', generate_series(1, $1::int)", schemas)
 	t.Logf("inserted in %v", time.Since(began))
 	s.Serve()
 	for done := 100; done <= schemas; done += 100 {
