@@ -69,6 +69,6 @@ func (c Config) Validate() error {
 	if err != nil {
 		return fmt.Errorf("--templates: %w", err)
 	}
-	_, err = c.Notices.channels(nil, set)
+	_, err = c.Notices.channels(new(shared), set)
 	return err
 }

@@ -134,7 +134,10 @@ func newDaemon(s *shared, port net.Listener) (*daemon, error) {
 	if port != nil {
 		d.outward = append(d.outward, newLinkServer(s, port, set))
 	}
-	channels, err := s.config.Notices.channels(s.db, set)
+	if warning := s.config.Notices.Warning(); warning != "" {
+		s.log.Warn(warning)
+	}
+	channels, err := s.config.Notices.channels(s, set)
 	for _, channel := range channels {
 		d.outward = append(d.outward, newNoticeSender(s, channel))
 	}

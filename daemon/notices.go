@@ -6,7 +6,6 @@ import (
 
 	"pgexport/daemon/internal/notice"
 	"pgexport/daemon/internal/templates"
-	"pgexport/jobs"
 )
 
 // NoticeConfig says who is told that a job has ended. Its zero value sends nothing.
@@ -15,7 +14,15 @@ type NoticeConfig struct {
 	SMTPURL, MailFrom         string
 }
 
-func (c NoticeConfig) channels(db *jobs.DB, set *templates.Set) ([]notice.Channel, error) {
+// Warning is empty unless the flags are unwise.
+func (c NoticeConfig) Warning() string {
+	if c.WebhookURL == "" {
+		return ""
+	}
+	return notice.SecretWarning(c.WebhookSecret)
+}
+
+func (c NoticeConfig) channels(s *shared, set *templates.Set) ([]notice.Channel, error) {
 	var channels []notice.Channel
 	if c.WebhookURL != "" {
 		webhook, err := notice.NewWebhook(c.WebhookURL, c.WebhookSecret)
@@ -25,7 +32,7 @@ func (c NoticeConfig) channels(db *jobs.DB, set *templates.Set) ([]notice.Channe
 		channels = append(channels, webhook)
 	}
 	if c.SMTPURL != "" {
-		mail, err := notice.NewMail(db, c.SMTPURL, c.MailFrom, set)
+		mail, err := notice.NewMail(s.db, s.store, s.log, c.SMTPURL, c.MailFrom, set)
 		if err != nil {
 			return nil, err
 		}

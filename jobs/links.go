@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/sha256"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // TokenHash is all that the database, and so its log, ever sees of a link's token.
@@ -15,6 +17,11 @@ type Link struct {
 	// MayAppear says that an unknown link could be in a transaction that has yet to commit.
 	MayAppear bool
 	Lapsed    bool
+	CanCancel bool
+	// ValidSeconds is how long the link will work once its job is done; 0 for no end.
+	ValidSeconds int64
+	// ExpiresAt is the end of a link to a file.
+	ExpiresAt pgtype.Timestamptz
 
 	JobID          string
 	Status         Status
@@ -23,18 +30,28 @@ type Link struct {
 	RowsEstimated  *int64
 	BytesDone      int64
 	RunningSeconds float64
+	StartsAt       pgtype.Timestamptz // if that is over a minute away
+	Cancelling     bool
+	Stalled        bool // its lease has run out
+
+	Locale, Encoding, ReturnURL string
 
 	FileName, FileKey, FileSHA256, StoreID string
 }
 
 // FindLink looks a token up.
 func (db *DB) FindLink(ctx context.Context, hash TokenHash) (Link, error) {
-	return row[Link](ctx, db, "SELECT * FROM pgexport.find_link($1)", hash[:])
+	return row[Link](ctx, db, "SELECT * FROM pgexport.describe_link($1)", hash[:])
 }
 
 // RecordDownload adds to the audit trail. It reports false if the link is gone.
 func (db *DB) RecordDownload(ctx context.Context, hash TokenHash, byteRange string) (bool, error) {
 	return Value[bool](ctx, db, "SELECT pgexport.record_download($1, $2)", hash[:], byteRange)
+}
+
+// CancelByLink reports whether the link's job is now cancelled, or is about to be.
+func (db *DB) CancelByLink(ctx context.Context, hash TokenHash) (bool, error) {
+	return Value[bool](ctx, db, "SELECT pgexport.cancel_by_link($1)", hash[:])
 }
 
 // DownloadURL makes a link that is only good for starting a download now.

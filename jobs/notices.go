@@ -3,6 +3,8 @@ package jobs
 import (
 	"context"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // Notice is a webhook or a mail to send.
@@ -20,7 +22,7 @@ func (db *DB) Now(ctx context.Context) (time.Time, error) {
 
 // ClaimNotices leases up to n notices that are due by the given time, or else by now.
 func (db *DB) ClaimNotices(ctx context.Context, kind string, n int, lease time.Duration, dueBy *time.Time) ([]Notice, error) {
-	return Call[Notice](ctx, db, "SELECT * FROM pgexport.claim_notices($1, $2, $3, $4)", kind, n, lease, dueBy)
+	return Call[Notice](ctx, db, "SELECT * FROM pgexport.claim_notices($1, $2, $3, $4, $5)", kind, n, lease, dueBy, Abilities())
 }
 
 // NoticeSent removes the notice.
@@ -33,19 +35,23 @@ func (db *DB) AbandonNotice(ctx context.Context, n Notice, why string) error {
 	return db.Exec(ctx, "SELECT pgexport.close_notice($1, 'notice_abandoned', $2)", n.ID, why)
 }
 
-// FailNotice puts the notice off, or abandons it if it has had its day.
-func (db *DB) FailNotice(ctx context.Context, n Notice, why string) (abandoned bool, err error) {
-	return Value[bool](ctx, db, "SELECT pgexport.fail_notice($1, $2, $3)", n.ID, n.Attempt, why)
+// FailNotice puts the notice off, by at least wait, or abandons it if it has had its day.
+func (db *DB) FailNotice(ctx context.Context, n Notice, why string, wait time.Duration) (abandoned bool, err error) {
+	return Value[bool](ctx, db, "SELECT pgexport.fail_notice($1, $2, $3, $4)", n.ID, n.Attempt, why, wait)
 }
 
 // Mail is what a mail says.
 type Mail struct {
 	Recipient, Status, ErrorCode, Report, FileName, URL string
 	Rows, Bytes                                         int64
-	ExpiresAt                                           *time.Time
+	ExpiresAt                                           pgtype.Timestamptz
+	Locale, Encoding                                    string
+
+	AttachFile          bool
+	FileKey, FileSHA256 string
 }
 
 // PrepareMail makes a new link. It returns no mail if the notice has been overtaken.
 func (db *DB) PrepareMail(ctx context.Context, n Notice) ([]Mail, error) {
-	return Call[Mail](ctx, db, "SELECT * FROM pgexport.prepare_mail($1)", n.ID)
+	return Call[Mail](ctx, db, "SELECT * FROM pgexport.mail_for($1)", n.ID)
 }

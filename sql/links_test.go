@@ -117,6 +117,22 @@ func TestAnUncommittedLinkHoldsNothingUp(t *testing.T) {
 	wantLinkState(t, q, url+"0", "unknown")
 }
 
+func TestALinkMadeDuringALookupIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	q := jobtest.New(t)
+	job := q.Add(t, `{}`)
+	lookup := q.Daemon.Conn(t)
+	if _, err := lookup.Exec(t.Context(), "BEGIN; SELECT pgexport.find_link(sha256('a stranger'))"); err != nil {
+		t.Fatal(err)
+	}
+	url, commit := uncommittedLink(t, q, job)
+	if _, err := lookup.Exec(t.Context(), "COMMIT"); err != nil {
+		t.Fatal(err)
+	}
+	wantLinkState(t, q, url, "uncommitted")
+	commit()
+}
+
 func TestALinksTimeRunsFromTheLaterOfItselfAndTheFile(t *testing.T) {
 	t.Parallel()
 	q := jobtest.New(t)

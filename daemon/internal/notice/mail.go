@@ -1,34 +1,42 @@
 package notice
 
 import (
+	"bytes"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
+	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net"
+	"io"
+	"io/fs"
+	"log/slog"
 	netmail "net/mail"
-	"net/url"
-	"os"
-	"strconv"
 	"strings"
 
 	"github.com/wneessen/go-mail"
+	"golang.org/x/sync/semaphore"
 
 	"pgexport/daemon/internal/templates"
+	"pgexport/daemon/internal/web"
 	"pgexport/jobs"
+	"pgexport/jobs/store"
 )
+
+const maxAttachment = 10_000_000
 
 // Mail sends each job's notify_email a link to its file, or word that it failed.
 type Mail struct {
 	db        *jobs.DB
+	files     store.Store
+	log       *slog.Logger
 	server    smtpServer
 	from      *netmail.Address
 	templates *templates.Set
+	// attaching bounds the bytes of files in memory. The library holds each twice more, encoded.
+	attaching *semaphore.Weighted
 }
 
 // NewMail checks the two flags. It does not connect.
-func NewMail(db *jobs.DB, smtpURL, from string, set *templates.Set) (*Mail, error) {
+func NewMail(db *jobs.DB, files store.Store, log *slog.Logger, smtpURL, from string, set *templates.Set) (*Mail, error) {
 	server, err := parseSMTP(smtpURL)
 	if err != nil {
 		return nil, fmt.Errorf("--smtp-url: %w", err)
@@ -37,7 +45,11 @@ func NewMail(db *jobs.DB, smtpURL, from string, set *templates.Set) (*Mail, erro
 	if err != nil {
 		return nil, fmt.Errorf(`--mail-from is %q, but must be an address such as "Shop <exports@shop.example>"`, from)
 	}
-	return &Mail{db: db, server: server, from: address, templates: set}, nil
+	address.Address = withASCIIDomain(address.Address)
+	return &Mail{
+		db: db, files: files, log: log, server: server, from: address, templates: set,
+		attaching: semaphore.NewWeighted(2 * maxAttachment),
+	}, nil
 }
 
 // Kind implements Channel.
@@ -47,44 +59,84 @@ func (*Mail) Kind() string { return "mail" }
 func (m *Mail) Send(ctx context.Context, notice jobs.Notice) error {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	client, err := m.server.dial(ctx)
+	session, err := m.server.dial(ctx)
 	if err != nil {
 		return fmt.Errorf("connect to the mail server: %w", err)
 	}
-	defer client.Close()
+	defer session.close()
+	if !session.takes(m.from.Address) {
+		return errors.New("--mail-from is not ASCII, and the server lacks SMTPUTF8")
+	}
 
 	// Only now, so that a server that is down costs no link.
-	message, err := m.compose(ctx, notice)
-	if err != nil {
-		return err
-	}
-	if err := client.Send(message); err != nil {
-		// A server's words, and the library's, tend to repeat the address.
-		if refusal, ok := errors.AsType[*mail.SendError](err); ok {
-			return fmt.Errorf("%s: reply %d %s", refusal.Reason, refusal.ErrorCode(), refusal.EnhancedStatusCode())
-		}
-		return err
-	}
-	return nil
-}
-
-func (m *Mail) compose(ctx context.Context, notice jobs.Notice) (*mail.Msg, error) {
 	found, err := m.db.PrepareMail(ctx, notice)
 	if err != nil {
-		return nil, fmt.Errorf("prepare mail: %w", err)
+		return fmt.Errorf("prepare mail: %w", err)
 	}
 	if len(found) == 0 {
-		return nil, errMoot
+		return errMoot
 	}
 	job := found[0]
-	content := templates.Mail{
-		Status: job.Status, ErrorCode: job.ErrorCode, Report: job.Report,
-		FileName: job.FileName, Rows: job.Rows, Bytes: job.Bytes, URL: job.URL,
+	job.Recipient = withASCIIDomain(job.Recipient)
+	if !session.takes(job.Recipient) {
+		return finalError{errors.New("notify_email is not ASCII, and the server lacks SMTPUTF8")}
 	}
-	if job.ExpiresAt != nil {
-		content.ExpiresAt = *job.ExpiresAt
+
+	if job.AttachFile && job.Bytes <= maxAttachment {
+		err := m.sendWithFile(ctx, session, notice, job)
+		if !errors.Is(err, errContentRefused) && !errors.Is(err, errNoFile) {
+			return err
+		}
+		m.log.Warn("a mail goes without its file", "job", notice.JobID, "error", err)
 	}
-	subject, body, err := m.templates.Mail(content)
+	message, err := m.compose(notice, job, false)
+	if err != nil {
+		return err
+	}
+	return session.send(message)
+}
+
+func (m *Mail) sendWithFile(ctx context.Context, session session, notice jobs.Notice, job jobs.Mail) error {
+	if err := m.attaching.Acquire(ctx, job.Bytes); err != nil {
+		return fmt.Errorf("wait for other attachments: %w", err)
+	}
+	defer m.attaching.Release(job.Bytes)
+	content, err := m.read(ctx, job)
+	if err != nil {
+		return fmt.Errorf("attach the file: %w", err)
+	}
+	message, err := m.compose(notice, job, true)
+	if err != nil {
+		return err
+	}
+	contentType := mail.ContentType(web.ContentType(job.FileName, job.Encoding))
+	message.AttachReadSeeker(job.FileName, bytes.NewReader(content), mail.WithFileContentType(contentType))
+	return session.send(message)
+}
+
+var errNoFile = errors.New("this daemon's store does not have it whole")
+
+// read takes all of the file first, since a mail that is under way cannot be taken back.
+func (m *Mail) read(ctx context.Context, job jobs.Mail) ([]byte, error) {
+	file, err := m.files.Open(ctx, job.FileKey)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errNoFile
+	} else if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, job.Bytes))
+	if err == nil && fmt.Sprintf("%x", sha256.Sum256(content)) != job.FileSHA256 {
+		return nil, errNoFile
+	}
+	return content, err
+}
+
+func (m *Mail) compose(notice jobs.Notice, job jobs.Mail, attached bool) (*mail.Msg, error) {
+	subject, body, err := m.templates.Mail(templates.Mail{
+		Status: job.Status, ErrorCode: job.ErrorCode, Report: job.Report, FileName: job.FileName,
+		Rows: job.Rows, Bytes: job.Bytes, URL: job.URL, ExpiresAt: job.ExpiresAt.Time, Attached: attached,
+	}, job.Locale)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +144,7 @@ func (m *Mail) compose(ctx context.Context, notice jobs.Notice) (*mail.Msg, erro
 	message := mail.NewMsg(mail.WithNoDefaultUserAgent())
 	message.FromMailAddress(m.from)
 	if err := message.To(job.Recipient); err != nil {
-		return nil, errors.New("notify_email is not an address")
+		return nil, finalError{errors.New("notify_email is not an address")}
 	}
 	// The attempt is in the id because each has its own link.
 	domain := m.from.Address[strings.LastIndex(m.from.Address, "@"):]
@@ -101,101 +153,4 @@ func (m *Mail) compose(ctx context.Context, notice jobs.Notice) (*mail.Msg, erro
 	message.Subject(subject)
 	message.SetBodyString(mail.TypeTextPlain, body)
 	return message, nil
-}
-
-// smtpServer is a parsed --smtp-url.
-type smtpServer struct {
-	host        string
-	port        int
-	user        *url.Userinfo
-	tls         *tls.Config // nil: plain text
-	implicitTLS bool
-}
-
-// parseSMTP never quotes the URL, which holds a password.
-func parseSMTP(raw string) (smtpServer, error) {
-	u, err := url.Parse(strings.TrimSpace(raw))
-	if err != nil || u.Hostname() == "" || (u.Scheme != "smtp" && u.Scheme != "smtps") ||
-		strings.Trim(u.Path, "/") != "" || u.Fragment != "" || strings.Contains(u.RawQuery, "@") {
-		return smtpServer{}, errors.New("must be smtp://user:password@host:587 or smtps://user:password@host:465, " +
-			"with / ? # and % in the password percent-encoded")
-	}
-	server := smtpServer{
-		host:        u.Hostname(),
-		port:        587,
-		user:        u.User,
-		tls:         &tls.Config{ServerName: u.Hostname(), MinVersion: tls.VersionTLS12},
-		implicitTLS: u.Scheme == "smtps",
-	}
-	if server.implicitTLS {
-		server.port = 465
-	}
-	if u.Port() != "" {
-		port, err := strconv.ParseUint(u.Port(), 10, 16)
-		if err != nil || port == 0 {
-			return smtpServer{}, errors.New("the port must be from 1 to 65535")
-		}
-		server.port = int(port)
-	}
-
-	query := u.Query()
-	switch {
-	case len(query) == 0:
-	case len(query) == 1 && query.Has("ca"):
-		server.tls.RootCAs, err = readCertificates(query.Get("ca"))
-	case len(query) == 1 && query.Get("tls") == "off" && !server.implicitTLS:
-		server.tls = nil
-	default:
-		err = errors.New("it may end in ?ca=FILE or, for smtp://, in ?tls=off, and in nothing else")
-	}
-	return server, err
-}
-
-func readCertificates(file string) (*x509.CertPool, error) {
-	pem, err := os.ReadFile(file) //nolint:gosec // the operator's own choice
-	if err != nil {
-		return nil, err
-	}
-	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("%s holds no PEM certificate", file)
-	}
-	return pool, nil
-}
-
-// dial opens a session that ends with ctx. The library alone would heed ctx
-// only while connecting, and leave the socket open after a refused login.
-func (s smtpServer) dial(ctx context.Context) (*mail.Client, error) {
-	options := []mail.Option{
-		mail.WithPort(s.port),
-		mail.WithTimeout(sendTimeout),
-		mail.WithoutNoop(),
-		mail.WithoutRset(),
-		mail.WithDialContextFunc(func(_ context.Context, network, address string) (net.Conn, error) {
-			conn, err := new(net.Dialer).DialContext(ctx, network, address)
-			if err != nil {
-				return nil, err
-			}
-			context.AfterFunc(ctx, func() { _ = conn.Close() })
-			if s.implicitTLS {
-				return tls.Client(conn, s.tls), nil
-			}
-			return conn, nil
-		}),
-	}
-	if s.tls == nil || s.implicitTLS {
-		options = append(options, mail.WithTLSPolicy(mail.NoTLS)) // that is, no STARTTLS
-	} else {
-		options = append(options, mail.WithTLSPolicy(mail.TLSMandatory), mail.WithTLSConfig(s.tls))
-	}
-	if s.user != nil {
-		password, _ := s.user.Password()
-		options = append(options, mail.WithUsername(s.user.Username()), mail.WithPassword(password),
-			mail.WithOpportunisticSMTPAuth(mail.SMTPAuthPlain, mail.SMTPAuthLogin, mail.SMTPAuthSCRAMSHA256, mail.SMTPAuthCramMD5))
-	}
-	client, err := mail.NewClient(s.host, options...)
-	if err != nil {
-		return nil, err
-	}
-	return client, client.DialWithContext(ctx)
 }

@@ -1,8 +1,13 @@
 package notice
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"log/slog"
 	"net"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,6 +16,7 @@ import (
 	"pgexport/daemon/internal/notice/smtptest"
 	"pgexport/daemon/internal/templates"
 	"pgexport/jobs"
+	"pgexport/jobs/store/stores"
 	"pgexport/sql/pgtest"
 	"pgexport/sql/pgtest/jobtest"
 )
@@ -21,7 +27,9 @@ func (o office) mail(t *testing.T, url string) *Mail {
 	t.Helper()
 	set, err := templates.Load("")
 	must(t, err)
-	mail, err := NewMail(o.db, url, "Shöp <exports@shop.example>", set)
+	files, err := stores.Open(t.Context(), cmp.Or(o.dir, t.TempDir()), 0o600)
+	must(t, err)
+	mail, err := NewMail(o.db, files, slog.New(slog.DiscardHandler), url, "Shöp <exports@shop.example>", set)
 	must(t, err)
 	return mail
 }
@@ -73,7 +81,7 @@ func TestMailThatCannotGoSafelyIsKept(t *testing.T) {
 	t.Parallel()
 	o := newOffice(t)
 	secure, plain := smtptest.New(t, smtptest.StartTLS), smtptest.New(t, smtptest.NoTLS)
-	job := o.Add(t, `{"notify_email": "ann@refused.example"}`).Start(t).Finish(t, nil)
+	job := o.Add(t, `{"notify_email": "ann@busy.example"}`).Start(t).Finish(t, nil)
 	untrusted, _, _ := strings.Cut(secure.URL, "?")
 
 	for _, c := range []struct {
@@ -83,7 +91,7 @@ func TestMailThatCannotGoSafelyIsKept(t *testing.T) {
 		{untrusted, "certificate", 0},
 		{strings.TrimSuffix(plain.URL, "?tls=off"), "does not support STARTTLS", 0},
 		{strings.Replace(secure.URL, "hunter2", "hunter22", 1), "535", 0},
-		{secure.URL, "reply 550", 1},
+		{secure.URL, "reply 451", 1},
 	} {
 		log := o.drain(t, o.mail(t, c.url))
 		if !strings.Contains(log, c.want) || strings.Contains(log, "hunter2") || strings.Contains(log, "ann@") {
@@ -92,6 +100,81 @@ func TestMailThatCannotGoSafelyIsKept(t *testing.T) {
 		if links := len(job.Events(t, "link_made")); o.pending(t, "mail") != 1 || links != c.links {
 			t.Errorf("%s: %d mails are left, and %d links were made", c.want, o.pending(t, "mail"), links)
 		}
+	}
+}
+
+func TestEachAddressIsSentAsItsServerCanTakeItOrGivenUp(t *testing.T) {
+	t.Parallel()
+	o := newOffice(t)
+	old, modern := smtptest.New(t, smtptest.NoTLS), smtptest.New(t, smtptest.NoTLS, smtptest.WithSMTPUTF8)
+	for _, c := range []struct {
+		server                     *smtptest.Server
+		address, sentTo, abandoned string
+	}{
+		{old, "Ann@Example.com", "Ann@Example.com", ""},
+		{old, "ann@Bücher.example", "ann@xn--bcher-kva.example", ""},
+		{modern, "zoë@example.com", "zoë@example.com", ""},
+		{old, "zoë@example.com", "", "lacks SMTPUTF8"},
+		{old, "ann@refused.example", "", "refuses the recipient: reply 550"},
+	} {
+		job := o.Add(t, `{"notify_email": "`+c.address+`"}`).Start(t).Finish(t, nil)
+		log := o.drain(t, o.mail(t, c.server.URL))
+		var sentTo string
+		if len(c.server.Inbox) > 0 {
+			sentTo = (<-c.server.Inbox).To[0]
+		}
+		abandoned := strings.Join(job.Events(t, "notice_abandoned"), "")
+		if sentTo != c.sentTo || !strings.Contains(abandoned, c.abandoned) || o.pending(t, "mail") != 0 || strings.Contains(log+abandoned, "@") {
+			t.Errorf("%s went to %q, with the event %s and the log %s", c.address, sentTo, abandoned, log)
+		}
+	}
+}
+
+func TestMailCarriesASmallWholeFileAndAlwaysTheLink(t *testing.T) {
+	t.Parallel()
+	o := newOffice(t)
+	roomy, strict := smtptest.New(t, smtptest.NoTLS), smtptest.New(t, smtptest.NoTLS, smtptest.WithMaxBytes(10_000))
+	content := bytes.Repeat([]byte("\r\n.\x00\xff"), maxAttachment/5+1)
+	for name, c := range map[string]struct {
+		server       *smtptest.Server
+		size, stored int
+		attached     bool
+	}{
+		"the largest": {roomy, maxAttachment, maxAttachment, true},
+		"empty":       {roomy, 0, 0, true},
+		"too large":   {roomy, maxAttachment + 1, maxAttachment + 1, false},
+		"cut short":   {roomy, 100, 99, false},
+		"missing":     {roomy, 100, -1, false},
+		"refused":     {strict, 20_000, 20_000, false},
+	} {
+		job := o.Add(t, `{"notify_email": "ann@example.com", "attach_file": true, "file_name": "Заказы; März 100%",
+			"options": {"locale": "de-AT"}}`).Start(t).Finish(t, content[:c.size])
+		if c.stored >= 0 {
+			must(t, os.WriteFile(filepath.Join(o.dir, job.Key), content[:c.stored], 0o600))
+		}
+		if log := o.drain(t, o.mail(t, c.server.URL)); len(c.server.Inbox) != 1 || o.pending(t, "mail") != 0 {
+			t.Fatalf("%s: got %d mails: %s", name, len(c.server.Inbox), log)
+		}
+		got := <-c.server.Inbox
+		if !strings.Contains(got.Body, "/download/") || strings.Contains(got.Body, "im Anhang") != c.attached || (got.Attachments != nil) != c.attached {
+			t.Errorf("%s: got %d files and %s", name, len(got.Attachments), got.Body)
+		}
+		for _, file := range got.Attachments {
+			if file.Name != "Заказы; März 100%.csv" || file.ContentType != "text/csv" || !bytes.Equal(file.Content, content[:c.size]) {
+				t.Errorf("%s: got %s, %s, of %d bytes", name, file.Name, file.ContentType, len(file.Content))
+			}
+		}
+	}
+}
+
+func TestADaemonOfTheFirstReleaseLeavesMailThatItWouldGetWrong(t *testing.T) {
+	t.Parallel()
+	o := newOffice(t)
+	o.Add(t, `{"notify_email": "ann@example.com", "attach_file": true}`).Start(t).Finish(t, nil)
+	plain := o.Add(t, forAnn).Start(t).Finish(t, nil)
+	taken := pgtest.Value[[]string](t, o.Daemon, "SELECT array_agg(job_id) FROM pgexport.claim_notices('mail', 8, '1 minute', NULL)")
+	if !slices.Equal(taken, []string{plain.ID}) {
+		t.Errorf("it took %v, want only %s", taken, plain.ID)
 	}
 }
 
@@ -125,7 +208,7 @@ func TestBadMailFlags(t *testing.T) {
 		{"smtp://mail.example?ca=mail_test.go", "a@shop.example", "no PEM certificate"},
 		{"smtp://mail.example", "", "--mail-from"},
 	} {
-		_, err := NewMail(nil, c.url, c.from, nil)
+		_, err := NewMail(nil, nil, nil, c.url, c.from, nil)
 		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s, %q: got %v", c.url, c.from, err)
 		}

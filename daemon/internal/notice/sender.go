@@ -29,6 +29,17 @@ const (
 // errMoot is a Channel's answer for a notice that has been overtaken.
 var errMoot = errors.New("the job has since been retried, or its file has gone")
 
+// finalError is a Channel's answer when another attempt would fail alike.
+type finalError struct{ error }
+
+func (e finalError) Unwrap() error { return e.error }
+
+// laterError is a Channel's answer when the receiver has said how long to wait.
+type laterError struct {
+	error
+	wait time.Duration
+}
+
 // Channel delivers one kind of notice. Its errors are logged and stored, so
 // they hold no secret and no address.
 type Channel interface {
@@ -126,7 +137,12 @@ func (s *Sender) record(ctx context.Context, log *slog.Logger, notice jobs.Notic
 	}
 	// A receiver's words may be any bytes, which a text column would refuse.
 	message := strings.ToValidUTF8(strings.ReplaceAll(failure.Error(), "\x00", ""), "?")
-	abandoned, err := s.db.FailNotice(ctx, notice, message)
+	if errors.As(failure, new(finalError)) {
+		log.Error("notice refused, and given up", "error", failure)
+		return s.db.AbandonNotice(ctx, notice, message)
+	}
+	later, _ := errors.AsType[laterError](failure)
+	abandoned, err := s.db.FailNotice(ctx, notice, message, later.wait)
 	if abandoned {
 		log.Error("notice given up after a day", "error", failure)
 	} else {

@@ -20,7 +20,8 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 // office is a queue that records notices, and a daemon's connection to it.
 type office struct {
 	*jobtest.Queue
-	db *jobs.DB
+	db  *jobs.DB
+	dir string // the store
 }
 
 func newOffice(t *testing.T) office {
@@ -30,7 +31,7 @@ func newOffice(t *testing.T) office {
 	db, err := jobs.Connect(q.Daemon.Pool.Config(), 4)
 	must(t, err)
 	t.Cleanup(db.Close)
-	return office{q, db}
+	return office{q, db, t.TempDir()}
 }
 
 func must(t *testing.T, err error) {

@@ -2,6 +2,7 @@ package notice
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,8 @@ import (
 
 	"pgexport/jobs"
 )
+
+const secretRecipe = `make one with: echo "whsec_$(openssl rand -base64 32)"` //nolint:gosec // it is no secret
 
 // Webhook posts notices to one URL, signed by the Standard Webhooks scheme.
 type Webhook struct {
@@ -32,13 +35,23 @@ func NewWebhook(target, secret string) (*Webhook, error) {
 	}
 	signer, err := standardwebhooks.NewWebhook(secret)
 	if err != nil {
-		return nil, errors.New(`--webhook-secret must be a key in base64; make one with: echo "whsec_$(openssl rand -base64 32)"`)
+		return nil, errors.New("--webhook-secret must be a key in base64; " + secretRecipe)
 	}
 	return &Webhook{url: target, signer: signer, client: &http.Client{
 		// Following one would take the payload where no operator sent it, or
 		// turn the POST into a GET that a login page answers with 200.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}, nil
+}
+
+// SecretWarning is empty unless the secret is shorter than Standard Webhooks allows.
+func SecretWarning(secret string) string {
+	const least = 24
+	key, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(strings.TrimSpace(secret), "whsec_"))
+	if len(key) >= least {
+		return ""
+	}
+	return fmt.Sprintf("--webhook-secret has fewer than %d bytes, so a signature could be forged; %s", least, secretRecipe)
 }
 
 // Kind implements Channel.
@@ -67,10 +80,23 @@ func (w *Webhook) Send(ctx context.Context, notice jobs.Notice) error {
 	}
 	defer response.Body.Close()
 	_, _ = io.CopyN(io.Discard, response.Body, 4<<10) // only so that the connection can be reused
-	if response.StatusCode/100 != 2 {
-		return fmt.Errorf("the receiver answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+	if response.StatusCode/100 == 2 {
+		return nil
 	}
-	return nil
+	err = fmt.Errorf("the receiver answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+	if response.StatusCode == http.StatusGone {
+		return finalError{err}
+	}
+	return laterError{err, retryAfter(response.Header.Get("Retry-After"))}
+}
+
+// retryAfter reads a number of seconds or a date. Anything else asks for no wait.
+func retryAfter(header string) time.Duration {
+	if date, err := http.ParseTime(header); err == nil {
+		return max(time.Until(date), 0)
+	}
+	seconds, _ := strconv.ParseUint(header, 10, 32) // the largest, if it is out of range
+	return time.Duration(seconds) * time.Second
 }
 
 func withoutURL(err error) error {

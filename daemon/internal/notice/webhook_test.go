@@ -2,6 +2,7 @@ package notice
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"pgexport/sql/pgtest"
 )
 
 const testSecret = "whsec_c2VjcmV0IGZvciB0aGUgdGVzdHMgb25seQ==" //nolint:gosec // signs nothing real
@@ -88,6 +91,55 @@ func TestOnlyA2xxIsAReceipt(t *testing.T) {
 		if id := (<-posts).header.Get("webhook-id"); id != first.header.Get("webhook-id") {
 			t.Errorf("a repeat has the new id %s", id)
 		}
+	}
+}
+
+func TestAReceiverCanAskForAPauseOrAnEnd(t *testing.T) {
+	t.Parallel()
+	o := newOffice(t)
+	server, webhook, _ := newReceiver(t)
+	server.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var event struct {
+			Data struct {
+				Metadata struct {
+					Code       int
+					RetryAfter string
+				}
+			}
+		}
+		if err := json.NewDecoder(r.Body).Decode(&event); err != nil {
+			t.Error(err)
+		}
+		w.Header().Set("Retry-After", event.Data.Metadata.RetryAfter)
+		w.WriteHeader(event.Data.Metadata.Code)
+	})
+	const never = -1
+	for _, c := range []struct {
+		code       int
+		retryAfter string
+		hours      int
+	}{
+		{429, "7200", 2},
+		{503, time.Now().Add(3 * time.Hour).UTC().Format(http.TimeFormat), 3},
+		{503, "99999999999999999999", 24},
+		{503, "Fri, 31 Dec 9999 23:59:59 GMT", 24},
+		{503, "-7200", 0},
+		{500, "soon", 0},
+		{410, "7200", never},
+	} {
+		job := o.Add(t, fmt.Sprintf(`{"metadata": {"code": %d, "retryAfter": %q}}`, c.code, c.retryAfter)).Call(t, "cancel")
+		o.drain(t, webhook)
+		hours := pgtest.Value[int](t, o.DB, `
+			SELECT coalesce(max(round(extract(epoch FROM due_at - now()) / 3600))::int, $2) FROM pgexport.notices WHERE job_id = $1`, job.ID, never)
+		if hours != c.hours || (len(job.Events(t, "notice_abandoned")) == 1) != (c.hours == never) {
+			t.Errorf("after %d with %q, the next attempt is in %d hours, want %d", c.code, c.retryAfter, hours, c.hours)
+		}
+	}
+}
+
+func TestOnlyAShortSecretGetsAWarning(t *testing.T) {
+	if short, long := SecretWarning("whsec_AA=="), SecretWarning(testSecret+"\n"); !strings.Contains(short, "openssl rand") || long != "" {
+		t.Errorf("got %q for one byte, and %q for 25", short, long)
 	}
 }
 

@@ -1,19 +1,21 @@
 // Package templates holds every word that an end user reads: the pages behind
-// a link, and the mail. A directory can replace any of the files.
+// a link, and the mail. The words are in a message file for each language. A
+// directory can replace any template, and change or add messages.
 //
-// It is not a public interface, but the files' names and the fields of Page
-// and Mail are.
+// It is not a public interface, but the files' names, the messages' keys, and
+// the fields of Page and Mail are.
 package templates
 
 import (
-	"bytes"
 	"embed"
 	"errors"
 	"fmt"
 	html "html/template"
 	"io/fs"
+	"maps"
 	"math"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	text "text/template"
@@ -26,56 +28,35 @@ import (
 //go:embed default
 var defaults embed.FS
 
-// The pages that Set.Page renders.
-const (
-	Progress    = "progress.html"
-	Unavailable = "unavailable.html"
-)
-
-const mailFile = "mail.txt"
-
 var files = []string{"layout.html", "script.html", Progress, Unavailable, mailFile}
 
-// Page is what a page may show. It has no place for a job's error text, which
-// can quote any row.
-type Page struct {
-	Nonce     string // lets a <style> or <script> past the content security policy
-	Reason    string // why there is no file
-	Status    string
-	ErrorCode string
-	FileName  string
-	Rows      int64
-	Percent   int // 0 when unknown
-	Seconds   int // the time left; 0 when unknown
-}
-
-// Mail is what a mail may show.
-type Mail struct {
-	Status    string // done or failed
-	ErrorCode string
-	Report    string
-	FileName  string
-	Rows      int64
-	Bytes     int64
-	URL       string
-	ExpiresAt time.Time // zero while the file has no end date
-}
-
-// Set is the parsed templates.
+// Set is the parsed templates and messages.
 type Set struct {
-	pages *html.Template
-	mail  *text.Template
+	pages   *html.Template
+	mail    *text.Template
+	catalog catalog
 }
 
-// Load parses the built-in templates, with the files in dir, if there is one,
-// in place of their namesakes.
+// Load parses the built-in files, and over them those in dir, if there is one.
 func Load(dir string) (*Set, error) {
-	sources, err := read(dir)
-	if err != nil {
+	s := &Set{pages: html.New("").Funcs(functions), mail: text.New(mailFile).Funcs(functions), catalog: catalog{}}
+	sources := map[string]string{}
+	builtIn, _ := fs.Sub(defaults, "default") // fails only for a malformed name
+	if err := s.read(builtIn, sources); err != nil {
 		return nil, err
 	}
-	s := &Set{pages: html.New("").Funcs(functions), mail: text.New(mailFile).Funcs(functions)}
+	model := maps.Clone(s.catalog[english])
+	if dir != "" {
+		if err := s.read(os.DirFS(dir), sources); err != nil {
+			return nil, fmt.Errorf("%s: %w", dir, err)
+		}
+	}
+	if err := s.catalog.check(model); err != nil {
+		return nil, err
+	}
+
 	for _, name := range files {
+		var err error
 		if name == mailFile {
 			_, err = s.mail.Parse(sources[name])
 		} else {
@@ -88,66 +69,53 @@ func Load(dir string) (*Set, error) {
 	return s, s.rehearse()
 }
 
-func read(dir string) (map[string]string, error) {
-	builtIn, err := fs.Sub(defaults, "default")
+// read adds a directory's messages to the catalog, and its templates to sources.
+func (s *Set) read(dir fs.FS, sources map[string]string) error {
+	entries, err := fs.ReadDir(dir, ".")
 	if err != nil {
-		return nil, err
+		return errors.Unwrap(err) // without the path "."
 	}
-	layers := []fs.FS{builtIn}
-	if dir != "" {
-		layers = append(layers, os.DirFS(dir))
-	}
-	sources := map[string]string{}
-	for _, layer := range layers {
-		entries, err := fs.ReadDir(layer, ".")
+	for _, entry := range entries {
+		name := entry.Name()
+		if strings.HasPrefix(name, ".") { // as in a mounted ConfigMap
+			continue
+		}
+		isTemplate := slices.Contains(files, name)
+		if !isTemplate && path.Ext(name) != ".json" {
+			return fmt.Errorf("%s is none of %s, nor a language's messages such as it.json", name, strings.Join(files, ", "))
+		}
+		source, err := fs.ReadFile(dir, name)
 		if err != nil {
-			return nil, fmt.Errorf("read %s: %w", dir, errors.Unwrap(err))
+			return err
 		}
-		for _, entry := range entries {
-			name := entry.Name()
-			if strings.HasPrefix(name, ".") { // as in a mounted ConfigMap
-				continue
-			}
-			if !slices.Contains(files, name) {
-				return nil, fmt.Errorf("%s holds %s, which is none of %s", dir, name, strings.Join(files, ", "))
-			}
-			source, err := fs.ReadFile(layer, name)
-			if err != nil {
-				return nil, err
-			}
+		if isTemplate {
 			sources[name] = string(source)
-		}
-	}
-	return sources, nil
-}
-
-// rehearse renders the common cases, so that a misspelt field stops the daemon
-// from starting rather than a user from downloading.
-func (s *Set) rehearse() error {
-	for _, status := range []string{"queued", "running", "done", "failed", "cancelled", "expired"} {
-		page := Page{Reason: status, Status: status, Rows: 1, Percent: 1, Seconds: 1}
-		_, progress := s.Page(Progress, page)
-		_, unavailable := s.Page(Unavailable, page)
-		_, _, mail := s.Mail(Mail{Status: status, ExpiresAt: time.Now()})
-		if err := errors.Join(progress, unavailable, mail); err != nil {
+		} else if err := s.catalog.add(name, source); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Page renders Progress or Unavailable.
-func (s *Set) Page(name string, page Page) ([]byte, error) {
-	var out bytes.Buffer
-	err := s.pages.ExecuteTemplate(&out, name, page)
-	return out.Bytes(), err
-}
-
-// Mail renders a mail. The subject is a single line, whatever the file's name.
-func (s *Set) Mail(mail Mail) (subject, body string, err error) {
-	var head, rest strings.Builder
-	err = errors.Join(s.mail.ExecuteTemplate(&head, "subject", mail), s.mail.Execute(&rest, mail))
-	return strings.Join(strings.Fields(head.String()), " "), strings.TrimSpace(rest.String()) + "\n", err
+// rehearse renders the common cases, so that a misspelt field stops the daemon
+// from starting rather than a user from downloading.
+func (s *Set) rehearse() error {
+	for status, reason := range map[string]string{
+		"queued": "unavailable", "running": "unavailable", "done": "file_damaged",
+		"failed": "failed", "cancelled": "cancelled", "expired": "expired",
+	} {
+		page := Page{
+			Status: status, Reason: reason, Passing: reason == "unavailable",
+			Rows: 1, Percent: 1, Seconds: 1, ValidFor: 1, ReturnURL: "/", CancelURL: "/",
+		}
+		_, progress := s.Page(Progress, page)
+		_, unavailable := s.Page(Unavailable, page)
+		_, _, mail := s.Mail(Mail{Status: status, ExpiresAt: time.Now()}, english)
+		if err := errors.Join(progress, unavailable, mail); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 var functions = text.FuncMap{"number": number, "size": size, "minutes": minutes}

@@ -1,11 +1,17 @@
 package templates_test
 
 import (
+	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
+
+	"github.com/google/go-cmp/cmp"
 
 	"pgexport/daemon/internal/templates"
 )
@@ -36,6 +42,83 @@ func TestAFileReplacesItsNamesakeAndUsersTextStaysText(t *testing.T) {
 	}
 }
 
+func TestEveryLanguageHasEveryMessageAndPlaceholder(t *testing.T) {
+	placeholders := func(file string) map[string][]string {
+		source, err := os.ReadFile(file)
+		var messages map[string]string
+		if err := errors.Join(err, json.Unmarshal(source, &messages)); err != nil {
+			t.Fatal(err)
+		}
+		found := map[string][]string{}
+		for key, text := range messages {
+			found[key] = regexp.MustCompile(`\{.*?\}`).FindAllString(text, -1)
+		}
+		return found
+	}
+	for _, language := range strings.Fields("de es fr pt ru vi ja zh") {
+		if diff := cmp.Diff(placeholders("default/en.json"), placeholders("default/"+language+".json")); diff != "" {
+			t.Errorf("-en +%s:\n%s", language, diff)
+		}
+	}
+}
+
+func TestTheFirstKnownLanguageIsSpoken(t *testing.T) {
+	for _, c := range []struct{ file, messages, locale, browser, want string }{
+		{"it.json", `{}`, "", "", `lang="en"|Preparing|12,345`},
+		{"it.json", `{}`, "de-CH", "fr", `lang="de-CH"|wird erstellt|12’345`},
+		{"it.json", `{}`, "", "nl, en;q=0.5, ja-JP;q=0.8", `lang="ja-JP"|準備しています`},
+		{"it.json", `{}`, "sv", "pt-BR", `lang="pt-BR"|Preparando sua|12.345`},
+		{"it.json", `{}`, "uk", "be, *;q=0.1, ru;q=0", `lang="en"|Preparing`},
+		{"it.json", `{}`, "", `"><script>`, `lang="en"|Preparing`},
+		{"it.json", `{"running": "L'export <è> in corso"}`, "", "it-IT", `lang="it-IT"|L&#39;export &lt;è&gt; in corso|Rows: |12.345`},
+		{"de.json", `{"running": "Gleich fertig"}`, "de", "", `Gleich fertig|Zeilen`},
+		{"pt_pt.json", `{"running": "A preparar"}`, "pt-PT", "", `A preparar|Linhas`},
+		{"pt-PT.json", `{"running": "A preparar"}`, "pt-BR", "", `Preparando sua`},
+		{"zh-Hant.json", `{"running": "正在準備"}`, "", "zh-TW", `正在準備`},
+	} {
+		set, err := load(t, c.file, c.messages)
+		if err != nil {
+			t.Fatal(err)
+		}
+		page, err := set.Page(templates.Progress, templates.Page{Status: "running", Rows: 12345}, c.locale, c.browser)
+		for want := range strings.SplitSeq(c.want, "|") {
+			if err != nil || !strings.Contains(string(page), want) {
+				t.Errorf("with %s, locale %q and browser %q, the page lacks %s: %v", c.file, c.locale, c.browser, want, err)
+			}
+		}
+	}
+}
+
+func FuzzLanguage(f *testing.F) {
+	set, err := templates.Load("")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add("de-u-nu-arab-x-private, en;q=0.5")
+	f.Fuzz(func(t *testing.T, wish string) {
+		if page, err := set.Page(templates.Progress, templates.Page{Status: "running"}, wish); err != nil || !utf8.Valid(page) {
+			t.Errorf("got %s, %v", page, err)
+		}
+	})
+}
+
+// An operator may have copied any of the first release's files, and kept the others built in.
+func TestEachFileOfTheFirstReleaseStillWorks(t *testing.T) {
+	released, err := os.ReadDir("testdata/released")
+	if err != nil || len(released) != 5 {
+		t.Fatal(released, err)
+	}
+	for _, file := range released {
+		source, err := os.ReadFile("testdata/released/" + file.Name())
+		if err == nil {
+			_, err = load(t, file.Name(), string(source))
+		}
+		if err != nil {
+			t.Errorf("%s: %v", file.Name(), err)
+		}
+	}
+}
+
 func TestMistakesShowAtLoad(t *testing.T) {
 	for _, c := range []struct{ name, source, want string }{
 		{"progres.html", "", "none of layout.html"},
@@ -43,6 +126,11 @@ func TestMistakesShowAtLoad(t *testing.T) {
 		{"unavailable.html", `{{if eq .Status "failed"}}{{.Error}}{{end}}`, "Error"},
 		{"layout.html", `{{define "brand"}}Shop{{end}}`, `"head"`},
 		{"mail.txt", "{{.URL}}", "subject"},
+		{"progress.html", `{{.Say "hello"}}`, `no message "hello"`},
+		{"italiano.json", "{}", "not named for a language"},
+		{"it.json", `{"done": 1}`, "it.json: json"},
+		{"it.json", `{"dnoe": "Pronto"}`, `the key "dnoe"`},
+		{"en.json", `{"rows": "Lines: {lines}"}`, "rows cannot hold {lines}"},
 	} {
 		if _, err := load(t, c.name, c.source); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s with %q: got %v, want an error naming %s", c.name, c.source, err, c.want)
@@ -61,7 +149,7 @@ func TestMail(t *testing.T) {
 	subject, body, err := set.Mail(templates.Mail{
 		Status: "done", FileName: "a.csv", Rows: 12000, Bytes: 999_960, URL: "https://shop.example/download/t",
 		ExpiresAt: time.Date(2024, 3, 1, 9, 30, 0, 0, time.UTC),
-	})
+	}, "")
 	const want = `Your export is ready to download:
 
 https://shop.example/download/t

@@ -3,7 +3,6 @@ package web
 import (
 	"crypto/rand"
 	"encoding/json"
-	"math"
 	"net/http"
 
 	"pgexport/daemon/internal/templates"
@@ -23,13 +22,16 @@ const (
 	otherStore  reason = "other_store"
 	busy        reason = "busy"
 	unavailable reason = "unavailable"
+
+	cannotCancel reason = "cannot_cancel"
+	alreadyEnded reason = "already_ended"
 )
 
 func (why reason) code() int {
 	switch why {
-	case notReady:
+	case notReady, alreadyEnded:
 		return http.StatusConflict
-	case unknownLink:
+	case unknownLink, cannotCancel:
 		return http.StatusForbidden
 	case fileDamaged:
 		return http.StatusInternalServerError
@@ -40,22 +42,28 @@ func (why reason) code() int {
 	}
 }
 
+// passing reports whether the same request may soon succeed.
+func (why reason) passing() bool { return why.code() == http.StatusServiceUnavailable }
+
 // refuse says why there is no file, as a page or as JSON.
 func (v *visit) refuse(why reason, found jobs.Link) {
-	code := why.code()
-	switch code {
-	case http.StatusConflict:
+	switch {
+	case why == notReady:
 		v.w.Header().Set("Retry-After", "1")
-	case http.StatusServiceUnavailable:
+	case why.passing():
 		v.w.Header().Set("Retry-After", "5")
+	case why == linkLapsed:
+		// Its holder has no more right to the job's details, but needs the way back.
+		found = jobs.Link{Locale: found.Locale, ReturnURL: found.ReturnURL}
 	}
-	if why == linkLapsed {
-		found = jobs.Link{} // its holder has no more right to the job's details
-	}
-	if wantsPage(v.r) && !v.statusOnly {
-		page := pageOf(found)
-		page.Reason = string(why)
-		v.page(code, templates.Unavailable, page)
+	v.explain(why.code(), why, found)
+}
+
+func (v *visit) explain(code int, why reason, found jobs.Link) {
+	if v.showsPage() {
+		page := v.pageOf(found)
+		page.Reason, page.Passing = string(why), why.passing()
+		v.page(code, templates.Unavailable, page, found.Locale)
 		return
 	}
 	body := struct {
@@ -79,9 +87,9 @@ func (v *visit) fail(why reason, found jobs.Link, err error) {
 	v.refuse(why, found)
 }
 
-func (v *visit) page(code int, name string, page templates.Page) {
+func (v *visit) page(code int, name string, page templates.Page, locale string) {
 	page.Nonce = rand.Text()
-	body, err := v.Templates.Page(name, page)
+	body, err := v.Templates.Page(name, page, locale, v.r.Header.Get("Accept-Language"))
 	if err != nil {
 		v.Log.Error("cannot render a page", "error", err)
 		v.send(http.StatusInternalServerError, "text/plain; charset=utf-8", []byte("This page cannot be shown.\n"))
@@ -104,53 +112,8 @@ func (v *visit) send(code int, contentType string, body []byte) {
 }
 
 func (v *visit) writeHeader(code int) {
-	if !v.statusOnly {
+	if v.route == fileRoute {
 		v.Count(code)
 	}
 	v.w.WriteHeader(code)
-}
-
-func underWay(l jobs.Link) bool { return l.Status == jobs.Queued || l.Status == jobs.Running }
-
-// progress is the JSON form of a job.
-type progress struct {
-	Status        jobs.Status `json:"status"`
-	RowsDone      int64       `json:"rows_done"`
-	RowsEstimated *int64      `json:"rows_estimated"`
-	BytesDone     int64       `json:"bytes_done"`
-	Percent       int         `json:"percent,omitempty"`
-	SecondsLeft   int         `json:"seconds_left,omitempty"`
-	ErrorCode     string      `json:"error_code,omitempty"`
-}
-
-func progressOf(l jobs.Link) progress {
-	p := progress{
-		Status:        l.Status,
-		RowsDone:      l.RowsDone,
-		RowsEstimated: l.RowsEstimated,
-		BytesDone:     l.BytesDone,
-		ErrorCode:     l.ErrorCode,
-	}
-	switch {
-	case l.Status == jobs.Done:
-		p.Percent = 100
-	// The estimate is the planner's. Once it is overtaken, nothing is known.
-	case l.Status == jobs.Running && l.RowsDone > 0 && l.RowsEstimated != nil && l.RowsDone <= *l.RowsEstimated:
-		share := float64(l.RowsDone) / float64(*l.RowsEstimated)
-		p.Percent = min(max(int(100*share), 1), 99)
-		p.SecondsLeft = int(math.Ceil(l.RunningSeconds * (1 - share) / share))
-	}
-	return p
-}
-
-func pageOf(l jobs.Link) templates.Page {
-	p := progressOf(l)
-	return templates.Page{
-		Status:    string(l.Status),
-		ErrorCode: l.ErrorCode,
-		FileName:  l.FileName,
-		Rows:      l.RowsDone,
-		Percent:   p.Percent,
-		Seconds:   p.SecondsLeft,
-	}
 }

@@ -20,7 +20,7 @@ func (v *visit) serveFile(found jobs.Link) {
 	}
 	// A URL signed for GET would refuse a HEAD.
 	if v.r.Method == http.MethodGet {
-		url, err := v.Store.Presign(v.r.Context(), found.FileKey, contentDisposition(found.FileName), contentType(found.FileName))
+		url, err := v.Store.Presign(v.r.Context(), found.FileKey, contentDisposition(found.FileName), ContentType(found.FileName, found.Encoding))
 		if err != nil {
 			v.fail(unavailable, found, err)
 			return
@@ -57,7 +57,7 @@ func (v *visit) streamFile(found jobs.Link) {
 
 	h := v.w.Header()
 	h.Set("Content-Disposition", contentDisposition(found.FileName))
-	h.Set("Content-Type", contentType(found.FileName))
+	h.Set("Content-Type", ContentType(found.FileName, found.Encoding))
 	h.Set("ETag", `"`+found.FileSHA256+`"`)
 	http.ServeContent(&download{visit: v, found: found}, v.r, "", time.Time{}, file)
 }

@@ -54,6 +54,30 @@ func TestAFileCanBeFetchedInspectedAndResumed(t *testing.T) {
 	}
 }
 
+func TestOneLinkAddsABoundedNumberOfEvents(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	job := s.done(t, `{}`, large[:120])
+	link := job.Link(t)
+	for i := range 120 {
+		get(t, link, fmt.Sprintf("Range: bytes=%d-%[1]d", i)).want(t, http.StatusPartialContent, string(large[i]))
+	}
+	s.Exec(t, "UPDATE pgexport.export_events SET at = at - interval '61 minutes'")
+	for _, link := range []string{link, link, job.Link(t)} {
+		get(t, link).want(t, http.StatusOK)
+	}
+	if n := len(job.Events(t, "downloaded")); n != 102 {
+		t.Errorf("the trail has %d downloads, want the first 100, one an hour later, and the other link's", n)
+	}
+}
+
+func TestACSVFileNamesItsEncoding(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	job := s.done(t, `{}`, nil).Set(t, `options = '{"encoding": "shift_jis"}'`)
+	get(t, job.Link(t)).wantHeader(t, "Content-Type", "text/csv; charset=shift_jis")
+}
+
 func TestNoByteLeavesWithoutAnEntryInTheTrail(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
@@ -85,6 +109,7 @@ func TestAFileIsNeverServedShort(t *testing.T) {
 	}
 
 	get(t, link).want(t, http.StatusInternalServerError, "file_damaged")
+	get(t, link, asBrowser).want(t, http.StatusInternalServerError, "is damaged", "start a new export")
 	must(t, os.Remove(file))
 	get(t, link).want(t, http.StatusGone, "file_missing")
 }

@@ -23,7 +23,7 @@ func keepPrivate(h http.Header) {
 // pagePolicy lets a page run what its template marks, and reach no other origin.
 func pagePolicy(nonce string) string {
 	return fmt.Sprintf("default-src 'none'; script-src 'nonce-%[1]s'; style-src 'nonce-%[1]s'; "+
-		"connect-src 'self'; img-src 'self' data:; font-src 'self' data:; base-uri 'none'; form-action 'none'", nonce)
+		"connect-src 'self'; img-src 'self' data:; font-src 'self' data:; base-uri 'none'; form-action 'self'", nonce)
 }
 
 // wantsPage reports whether a person will see the answer. Anything else would
@@ -55,9 +55,13 @@ func contentDisposition(name string) string {
 	return header
 }
 
-// contentType does not ask package mime, whose answers depend on the machine.
-func contentType(name string) string {
+// ContentType is that of a file's name, and of its option encoding, if any.
+// It does not ask package mime, whose answers depend on the machine.
+func ContentType(name, encoding string) string {
 	if kind, known := format.Named(strings.TrimPrefix(path.Ext(name), ".")); known {
+		if kind.Name == "csv" && encoding != "" {
+			return "text/csv; charset=" + encoding
+		}
 		return kind.ContentType
 	}
 	switch path.Ext(name) {

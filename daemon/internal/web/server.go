@@ -4,12 +4,11 @@ package web
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -21,7 +20,7 @@ import (
 	"pgexport/jobs/store"
 )
 
-// Links serves /download/TOKEN and /download/TOKEN/status.
+// Links serves /download/TOKEN, and /status and /cancel under it.
 type Links struct {
 	// DB should be a pool of its own, so that no crowd of visitors can keep
 	// a heartbeat waiting. No connection is held while a client reads.
@@ -30,7 +29,7 @@ type Links struct {
 	Templates *templates.Set
 	Limits    Limits
 	Log       *slog.Logger
-	// Count hears the status code of each answer to a link, but not of /status.
+	// Count hears the status code of each answer to a link itself, not of /status or /cancel.
 	Count func(code int)
 
 	inFlight inFlight
@@ -66,21 +65,16 @@ func (l *Links) Serve(ctx context.Context, listener net.Listener) error {
 
 func (l *Links) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	keepPrivate(w.Header())
-	// Any prefix will do, so a proxy need not strip the path of public_url.
-	const route = "/download/"
-	at := strings.LastIndex(r.URL.Path, route)
-	if at < 0 {
-		http.NotFound(w, r)
+	v := newVisit(l, w, r)
+	if v.route == noRoute {
+		v.explain(http.StatusNotFound, unknownLink, jobs.Link{})
 		return
 	}
-	if r.Method != http.MethodGet && r.Method != http.MethodHead {
-		w.Header().Set("Allow", "GET, HEAD")
-		http.Error(w, "a link takes only GET and HEAD", http.StatusMethodNotAllowed)
+	if allowed := v.route.methods(); !slices.Contains(allowed, r.Method) {
+		w.Header().Set("Allow", strings.Join(allowed, ", "))
+		http.Error(w, "this address takes only "+strings.Join(allowed, " and "), http.StatusMethodNotAllowed)
 		return
 	}
-	token, statusOnly := strings.CutSuffix(r.URL.Path[at+len(route):], "/status")
-	v := &visit{Links: l, w: w, r: r, hash: sha256.Sum256([]byte(token)), statusOnly: statusOnly}
-
 	if !l.inFlight.enter(v.hash, l.Limits) {
 		w.Header().Set("Connection", "close")
 		v.refuse(busy, jobs.Link{})
@@ -88,57 +82,6 @@ func (l *Links) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	defer l.inFlight.leave(v.hash)
 	v.serve()
-}
-
-// visit is one request for a link.
-type visit struct {
-	*Links
-	w          http.ResponseWriter
-	r          *http.Request
-	hash       jobs.TokenHash
-	statusOnly bool
-}
-
-func (v *visit) serve() {
-	found, err := v.await()
-	switch {
-	case err != nil:
-		v.fail(unavailable, found, fmt.Errorf("find link: %w", err))
-	case !found.Known:
-		v.refuse(unknownLink, found)
-	case found.Lapsed:
-		v.refuse(linkLapsed, found)
-	case v.statusOnly:
-		v.json(http.StatusOK, progressOf(found))
-	case found.Status == jobs.Done:
-		v.serveFile(found)
-	case !underWay(found):
-		v.refuse(reason(found.Status), found)
-	case wantsPage(v.r):
-		v.page(http.StatusOK, templates.Progress, pageOf(found))
-	default:
-		v.refuse(notReady, found)
-	}
-}
-
-// await looks the link up until its answer is final or the wait is over. Most
-// exports take a moment, so it looks often at first.
-func (v *visit) await() (jobs.Link, error) {
-	ctx := v.r.Context()
-	deadline := time.Now().Add(v.Limits.Wait)
-	for pause := 10 * time.Millisecond; ; pause += pause / 3 {
-		found, err := v.DB.FindLink(ctx, v.hash)
-		left := time.Until(deadline)
-		mayChange := (found.MayAppear && !found.Known) || (underWay(found) && !found.Lapsed && !v.statusOnly)
-		if err != nil || !mayChange || left <= 0 {
-			return found, err
-		}
-		select {
-		case <-time.After(min(pause, left)):
-		case <-ctx.Done():
-			return found, ctx.Err()
-		}
-	}
 }
 
 // Limits bound what visitors can take from the daemon.

@@ -110,6 +110,11 @@ func (s *site) done(t *testing.T, fields string, content []byte) *jobtest.Job {
 	return s.finish(t, s.Add(t, fields).Start(t), content)
 }
 
+func (s *site) cancellingLink(t *testing.T, job *jobtest.Job) string {
+	t.Helper()
+	return pgtest.Value[string](t, s.App, "SELECT pgexport.download_url($1, issued_to => 'ann', can_cancel => true)", job.ID)
+}
+
 var client = &http.Client{
 	Transport:     &http.Transport{DisableKeepAlives: true},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

@@ -36,8 +36,8 @@ RETURNS TABLE (privilege text, object text) LANGUAGE sql STABLE SET search_path 
             expire_temporary_files, report_probes, report_doubts,
             announce_daemon, retire_daemon, queue_gauges, history_gauges,
             attend_lineages, judge_lineage, held_back,
-            find_link, record_download, link_servers, prune_delivery,
-            claim_notices, prepare_mail, close_notice, fail_notice
+            find_link, describe_link, record_download, cancel_by_link, link_servers, prune_delivery,
+            claim_notices, prepare_mail, mail_for, close_notice, fail_notice
         }')
     ) AS grants (levels, privilege, names), unnest(names::text[]) AS name
     WHERE level = ANY (levels::text[])

@@ -7,10 +7,7 @@ DECLARE
     zone text;
 BEGIN
     IF stem IS NULL THEN
-        zone := coalesce(
-            job.options ->> 'time_zone',
-            (SELECT options ->> 'time_zone' FROM pgexport.export_reports WHERE name = job.report),
-            'UTC');
+        zone := coalesce(pgexport.job_option(job, 'time_zone'), 'UTC');
         stem := concat_ws('-', coalesce(pgexport.name_stem(job.report), 'export'),
                           to_char(job.created_at AT TIME ZONE zone, 'YYYY-MM-DD'));
     END IF;

@@ -49,13 +49,16 @@ FOR EACH ROW WHEN (OLD.finished_at IS NULL AND NEW.finished_at IS NOT NULL)
 EXECUTE FUNCTION pgexport.record_notices();
 
 -- Leases up to n of the notices that are due by the given time, or else by now.
-CREATE OR REPLACE FUNCTION pgexport.claim_notices(kind text, n integer, lease interval, due_by timestamptz)
+-- A mail is left to a daemon that knows its job's features, such as attach_file.
+CREATE OR REPLACE FUNCTION pgexport.claim_notices(
+    kind text, n integer, lease interval, due_by timestamptz, abilities text[] DEFAULT '{}')
 RETURNS TABLE (id text, job_id text, attempt integer, payload text)
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     WITH due AS MATERIALIZED (
         SELECT d.id FROM pgexport.notices d
         WHERE d.kind = claim_notices.kind AND d.due_at <= coalesce(due_by, now())
           AND (NOT (SELECT pgexport.is_holding()) OR EXISTS (SELECT FROM pgexport.own_jobs() o WHERE o.id = d.job_id))
+          AND (d.kind <> 'mail' OR (SELECT abilities @> j.features FROM pgexport.export_jobs j WHERE j.id = d.job_id) IS NOT FALSE)
         ORDER BY d.due_at LIMIT n
         FOR UPDATE SKIP LOCKED)
     UPDATE pgexport.notices c SET due_at = clock_timestamp() + lease, attempts = c.attempts + 1
@@ -65,19 +68,30 @@ $$;
 
 -- What a mail says, with a new link. No row if the job has since been retried,
 -- has expired or was erased, which leaves nothing true to say.
-CREATE OR REPLACE FUNCTION pgexport.prepare_mail(notice uuid)
+CREATE OR REPLACE FUNCTION pgexport.mail_for(notice uuid)
 RETURNS TABLE (recipient text, status text, error_code text, report text, file_name text,
-               rows bigint, bytes bigint, url text, expires_at timestamptz)
+               rows bigint, bytes bigint, url text, expires_at timestamptz,
+               locale text, encoding text, attach_file boolean, file_key text, file_sha256 text)
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT j.notify_email, j.status, coalesce(j.error_code, ''), coalesce(j.report, ''), pgexport.saved_name(j),
            j.rows_done, j.bytes_done,
            CASE WHEN j.status = 'done' THEN pgexport.make_link(j.id, NULL, j.notify_email) ELSE '' END,
-           nullif(j.expires_at, 'infinity')
+           nullif(j.expires_at, 'infinity'),
+           coalesce(pgexport.job_option(j, 'locale'), ''), coalesce(pgexport.job_option(j, 'encoding'), ''),
+           j.attach_file IS TRUE AND j.status = 'done', coalesce(j.file_key, ''), coalesce(j.file_sha256, '')
     FROM pgexport.notices n
     JOIN pgexport.export_jobs j ON j.id = n.job_id
     WHERE n.id = notice
       AND j.status = n.payload ->> 'status' AND j.finished_at = (n.payload ->> 'finished_at')::timestamptz
       AND j.erased_at IS NULL AND coalesce(j.expires_at > now(), true)
+$$;
+
+-- For daemons of the first release, which refuse a column that they do not know.
+CREATE OR REPLACE FUNCTION pgexport.prepare_mail(notice uuid)
+RETURNS TABLE (recipient text, status text, error_code text, report text, file_name text,
+               rows bigint, bytes bigint, url text, expires_at timestamptz)
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT recipient, status, error_code, report, file_name, rows, bytes, url, expires_at FROM pgexport.mail_for(notice)
 $$;
 
 -- Removes a notice, and tells the audit trail how it ended.
@@ -89,16 +103,18 @@ RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
     FROM closed
 $$;
 
--- Puts a notice off for 1, 2, 4 ... seconds, up to 15 minutes. True if instead
--- it has had its day, and is given up. Naming the attempt keeps a daemon that
--- wakes from a freeze from cutting another's lease short.
-CREATE OR REPLACE FUNCTION pgexport.fail_notice(notice uuid, attempt integer, error text)
+-- Puts a notice off for 1, 2, 4 ... seconds, up to 15 minutes, or for as long as
+-- its receiver has asked, up to the end of its day. True if instead it has had
+-- its day, and is given up. Naming the attempt keeps a daemon that wakes from a
+-- freeze from cutting another's lease short.
+CREATE OR REPLACE FUNCTION pgexport.fail_notice(notice uuid, attempt integer, error text, asked interval DEFAULT '0')
 RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     too_old boolean;
 BEGIN
     UPDATE pgexport.notices
-    SET due_at = clock_timestamp() + least(2 ^ least(attempt - 1, 10), 900) * interval '1 second'
+    SET due_at = greatest(clock_timestamp() + least(2 ^ least(attempt - 1, 10), 900) * interval '1 second',
+                          least(clock_timestamp() + asked, created_at + interval '1 day'))
     WHERE id = notice AND attempts = attempt
     RETURNING pgexport.notice_too_old(created_at) INTO too_old;
     IF too_old THEN

@@ -5,10 +5,13 @@ package smtptest
 import (
 	"bytes"
 	"crypto/tls"
+	"encoding/base64"
 	"encoding/pem"
+	"errors"
 	"io"
 	"log"
 	"mime"
+	"mime/multipart"
 	"mime/quotedprintable"
 	"net"
 	"net/http/httptest"
@@ -36,7 +39,7 @@ const (
 	NoTLS
 )
 
-// Server takes mail for every address but those at refused.example.
+// Server takes mail for every address but those at refused.example and, for now, at busy.example.
 type Server struct {
 	URL   string // for --smtp-url
 	Inbox chan Message
@@ -48,10 +51,23 @@ type Message struct {
 	Header        mail.Header
 	Subject, Body string
 	Encrypted     bool
+	Attachments   []Attachment
 }
 
+// Attachment is a decoded file.
+type Attachment struct {
+	Name, ContentType string
+	Content           []byte
+}
+
+// WithSMTPUTF8 makes a server take addresses that are not ASCII.
+func WithSMTPUTF8(s *smtp.Server) { s.EnableSMTPUTF8 = true }
+
+// WithMaxBytes makes a server refuse larger messages.
+func WithMaxBytes(n int64) func(*smtp.Server) { return func(s *smtp.Server) { s.MaxMessageBytes = n } }
+
 // New starts a server that runs until the test ends.
-func New(t testing.TB, security Security) *Server {
+func New(t testing.TB, security Security, options ...func(*smtp.Server)) *Server {
 	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	if err != nil {
@@ -63,6 +79,9 @@ func New(t testing.TB, security Security) *Server {
 		return &session{inbox: s.Inbox, encrypted: encrypted, admitted: security == NoTLS}, nil
 	}))
 	server.ErrorLog = log.New(io.Discard, "", 0)
+	for _, option := range options {
+		option(server)
+	}
 
 	u := url.URL{Scheme: "smtp", Host: listener.Addr().String(), RawQuery: "tls=off"}
 	if security != NoTLS {
@@ -119,25 +138,69 @@ func (s *session) Rcpt(to string, _ *smtp.RcptOptions) error {
 	if strings.HasSuffix(to, "@refused.example") {
 		return &smtp.SMTPError{Code: 550, Message: "no mailbox " + to}
 	}
+	if strings.HasSuffix(to, "@busy.example") {
+		return &smtp.SMTPError{Code: 451, Message: "not now, " + to}
+	}
 	s.to = append(s.to, to)
 	return nil
 }
 
 func (s *session) Data(r io.Reader) error {
-	message, err := mail.ReadMessage(r)
+	raw, err := io.ReadAll(r)
 	if err != nil {
 		return err
 	}
-	subject, err := new(mime.WordDecoder).DecodeHeader(message.Header.Get("Subject"))
+	message, err := mail.ReadMessage(bytes.NewReader(raw))
 	if err != nil {
 		return err
 	}
-	var body bytes.Buffer
-	if _, err := body.ReadFrom(quotedprintable.NewReader(message.Body)); err != nil {
+	got := Message{To: s.to, Header: message.Header, Encrypted: s.encrypted}
+	if got.Subject, err = new(mime.WordDecoder).DecodeHeader(message.Header.Get("Subject")); err != nil {
 		return err
 	}
-	s.inbox <- Message{To: s.to, Header: message.Header, Subject: subject, Body: body.String(), Encrypted: s.encrypted}
-	return nil
+	if _, params, _ := mime.ParseMediaType(message.Header.Get("Content-Type")); params["boundary"] != "" {
+		err = got.readParts(multipart.NewReader(message.Body, params["boundary"]))
+	} else {
+		err = got.readBody(quotedprintable.NewReader(message.Body))
+	}
+	if err == nil {
+		s.inbox <- got
+	}
+	return err
+}
+
+func (m *Message) readBody(r io.Reader) error {
+	body, err := io.ReadAll(r)
+	m.Body = string(body)
+	return err
+}
+
+func (m *Message) readParts(parts *multipart.Reader) error {
+	for {
+		part, err := parts.NextPart()
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case part.FileName() == "":
+			err = m.readBody(part)
+		default:
+			err = m.readAttachment(part)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (m *Message) readAttachment(part *multipart.Part) error {
+	_, disposition, dispositionErr := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
+	name, nameErr := new(mime.WordDecoder).DecodeHeader(disposition["filename"])
+	contentType, _, typeErr := mime.ParseMediaType(part.Header.Get("Content-Type"))
+	content, err := io.ReadAll(base64.NewDecoder(base64.StdEncoding, part))
+	m.Attachments = append(m.Attachments, Attachment{name, contentType, content})
+	return errors.Join(dispositionErr, nameErr, typeErr, err)
 }
 
 func (s *session) Reset()      { s.to = nil }

@@ -1,0 +1,44 @@
+package templates
+
+import (
+	"errors"
+	"strings"
+	"time"
+)
+
+const mailFile = "mail.txt"
+
+// Mail is what a mail may show.
+type Mail struct {
+	speech
+
+	Status    string // done or failed
+	ErrorCode string
+	Report    string
+	FileName  string
+	Rows      int64
+	Bytes     int64
+	URL       string
+	ExpiresAt time.Time // zero while the file has no end date
+	Attached  bool
+}
+
+// Mail renders a mail. The subject is a single line, whatever the file's name.
+func (s *Set) Mail(mail Mail, locale string) (subject, body string, err error) {
+	mail.speech = s.catalog.choose(locale)
+	var head, rest strings.Builder
+	err = errors.Join(s.mail.ExecuteTemplate(&head, "subject", mail), s.mail.Execute(&rest, mail))
+	return strings.Join(strings.Fields(head.String()), " "), strings.TrimSpace(rest.String()) + "\n", err
+}
+
+// Say gives a message with its placeholders filled.
+func (m Mail) Say(key string) (string, error) {
+	text, err := m.text(key)
+	return strings.NewReplacer(
+		"{file}", m.FileName,
+		"{rows}", number(m.tag, m.Rows),
+		"{size}", size(m.tag, m.Bytes),
+		"{until}", m.time(m.ExpiresAt),
+		"{code}", m.ErrorCode,
+	).Replace(text), err
+}
