@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/flate"
@@ -20,15 +21,18 @@ const (
 )
 
 const (
-	blockSize  = 512 << 10
+	blockSize  = 256 << 10
 	windowSize = 32 << 10 // how far back deflate can refer
 
-	// maxBlocks bounds memory on a host with many cores. A block in flight holds about 2 MB.
+	// maxBlocks bounds memory on a host with many cores. A block in flight holds about 1.5 MB, with its compressor.
 	maxBlocks = 8
 )
 
 // lastBlock is an empty stored block with the final bit set.
 var lastBlock = []byte{1, 0, 0, 0xff, 0xff}
+
+// spareWriters are shared by all streams: each is large, and is needed only while a block is compressed.
+var spareWriters [Balanced + 1]sync.Pool
 
 // deflater writes one deflate stream, compressing several blocks of it at once.
 // Each block ends in a sync flush, on a byte boundary, so they join by concatenation.
@@ -44,7 +48,6 @@ type deflater struct {
 type block struct {
 	in, window []byte
 	out        bytes.Buffer
-	flate      *flate.Writer
 	running    sync.WaitGroup
 	err        error
 }
@@ -58,6 +61,9 @@ func (d *deflater) Write(p []byte) (int, error) {
 	for d.err == nil && written < len(p) {
 		b := &d.ring[d.next]
 		n := min(len(p)-written, blockSize-len(b.in))
+		if len(b.in) > 0 { // more than one write, so not a tiny stream: grow once
+			b.in = slices.Grow(b.in, blockSize-len(b.in))
+		}
 		b.in = append(b.in, p[written:written+n]...)
 		written += n
 		if len(b.in) == blockSize {
@@ -117,14 +123,16 @@ func (d *deflater) Close() error {
 }
 
 func (b *block) compress(level Level) (err error) {
-	if b.flate == nil {
-		if b.flate, err = flate.NewWriter(nil, int(level)); err != nil {
+	w, spare := spareWriters[level].Get().(*flate.Writer)
+	if !spare {
+		if w, err = flate.NewWriter(nil, int(level)); err != nil {
 			return err
 		}
 	}
-	b.flate.ResetDict(&b.out, b.window)
-	if _, err := b.flate.Write(b.in); err != nil {
+	defer spareWriters[level].Put(w)
+	w.ResetDict(&b.out, b.window)
+	if _, err := w.Write(b.in); err != nil {
 		return err
 	}
-	return b.flate.Flush()
+	return w.Flush()
 }
