@@ -2,6 +2,7 @@ package format_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"io"
 	"strings"
 	"testing"
@@ -52,9 +53,17 @@ type request struct {
 	noHeader  bool
 	labels    map[string]string
 	unescaped string
+	formats   string // a JSON list of the first columns' formats
 }
 
 func (r request) prepare(t *testing.T, conn *pgx.Conn) format.Format {
+	t.Helper()
+	f, err := r.fit(t, conn)
+	must(t, err)
+	return f
+}
+
+func (r request) fit(t *testing.T, conn *pgx.Conn) (format.Format, error) {
 	t.Helper()
 	o := r.Options
 	o.Header = !r.noHeader
@@ -79,9 +88,14 @@ func (r request) prepare(t *testing.T, conn *pgx.Conn) format.Format {
 			Unescaped: field.Name == r.unescaped, JSONField: strings.Contains(field.Name, "->"),
 		})
 	}
-	f, err := format.New(t.Context(), conn, r.format, columns, o)
-	must(t, err)
-	return f
+	if r.formats != "" {
+		var formats []format.ColumnFormat
+		must(t, json.Unmarshal([]byte(r.formats), &formats))
+		for i := range formats {
+			columns[i].Format = formats[i]
+		}
+	}
+	return format.New(t.Context(), conn, r.format, columns, o)
 }
 
 func (r request) run(t *testing.T, conn *pgx.Conn) ([]byte, format.Warnings) {

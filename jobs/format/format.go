@@ -13,13 +13,14 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"pgexport/jobs/format/csv"
+	"pgexport/jobs/format/display"
 	"pgexport/jobs/format/jsonl"
 	"pgexport/jobs/format/parquet"
 	"pgexport/jobs/format/table"
 	"pgexport/jobs/format/xlsx"
 )
 
-// These are all that a caller needs of package table.
+// These are all that a caller needs of the packages below.
 type (
 	Column     = table.Column
 	Options    = table.Options
@@ -27,6 +28,9 @@ type (
 	Encoder    = table.Encoder
 	Warnings   = table.Warnings
 	LimitError = table.LimitError
+
+	ColumnFormat = display.Format
+	Dialect      = table.Dialect
 )
 
 // Kind is one of the formats. The SQL function pgexport.formats has the same list.

@@ -28,18 +28,20 @@ func New(columns []table.Typed, o table.Options) (table.Format, error) {
 		return nil, fmt.Errorf("unknown delimiter %q", o.Delimiter)
 	}
 	f := &format{delimiter: o.Delimiter}
-	switch o.Profile {
-	case "data":
+	switch {
+	case o.Profile != "data" && o.Profile != "spreadsheet":
+		return nil, fmt.Errorf("unknown profile %q", o.Profile)
+	case needsTailoring(columns, o):
+		return newTailored(columns, o)
+	case o.Profile == "data":
 		f.cells = table.Project(columns, func(c table.Typed, ref string) string {
 			if c.Kind == table.JSONField {
 				return table.Unquoted(ref)
 			}
 			return ref
 		})
-	case "spreadsheet":
-		f.fitSpreadsheets(columns, o.Decimal == ",")
 	default:
-		return nil, fmt.Errorf("unknown profile %q", o.Profile)
+		f.fitSpreadsheets(columns, o.Decimal == ",")
 	}
 	if o.Header {
 		f.preamble += csvHeader(columns, o.Delimiter, f.spreadsheet)
@@ -106,8 +108,8 @@ func csvHeader(columns []table.Typed, delimiter string, spreadsheet bool) string
 	cells := make([]string, len(columns))
 	for i, c := range columns {
 		cell := c.Header
-		if spreadsheet {
-			cell = escapeFormula(cell)
+		if spreadsheet && isFormula([]byte(cell)) {
+			cell = "'" + cell
 		}
 		endOfData := cell == `\.` && len(columns) == 1
 		if cell == "" || endOfData || strings.ContainsAny(cell, delimiter+"\"\r\n") {

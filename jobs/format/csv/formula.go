@@ -1,6 +1,7 @@
 package csv
 
 import (
+	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
@@ -15,19 +16,16 @@ const (
 	formulaSigns    = "=+-@＝＋－＠"
 )
 
-func escapeFormula(s string) string {
-	if startsWithAny(s, formulaControls) || startsWithAny(strings.TrimLeft(s, formulaPadding), formulaSigns) {
-		return "'" + s
-	}
-	return s
+func isFormula(text []byte) bool {
+	return startsWithAny(text, formulaControls) || startsWithAny(bytes.TrimLeft(text, formulaPadding), formulaSigns)
 }
 
-func startsWithAny(s, characters string) bool {
-	first, _ := utf8.DecodeRuneInString(s)
+func startsWithAny(text []byte, characters string) bool {
+	first, _ := utf8.DecodeRune(text)
 	return strings.ContainsRune(characters, first)
 }
 
-// escapeFormulaSQL is escapeFormula for a text column. It runs for every cell on the busiest core,
+// escapeFormulaSQL puts an apostrophe before such text. It runs for every cell on the busiest core,
 // so it settles nearly all of them by the first character. A regular expression costs ten times as much.
 func escapeFormulaSQL(ref string) string {
 	// Every letter lies between the last ASCII sign and the first full-width one.

@@ -6,6 +6,8 @@ import (
 	"io"
 	"strconv"
 	"strings"
+
+	"pgexport/jobs/format/display"
 )
 
 // Options are a job's options, with every default filled in.
@@ -18,7 +20,21 @@ type Options struct {
 	SheetName string `json:"sheet_name"`
 
 	// A keyset checkpoint fingerprints the options as JSON, so these are left out unless they are used.
-	PortableTypes bool `json:"portable_types,omitzero"`
+	PortableTypes bool   `json:"portable_types,omitzero"`
+	Title         string `json:"title,omitzero"`
+	DateFormat    string `json:"date_format,omitzero"`
+	Locale        string `json:"locale,omitzero"`
+	CurrencyLast  bool   `json:"currency_last,omitzero"` // a habit of the locale
+	Dialect
+}
+
+// Dialect is what an importer may demand of a CSV. A zero field means the profile's own way.
+type Dialect struct {
+	Encoding   string `json:"encoding,omitzero"`
+	BOM        *bool  `json:"bom,omitzero"`
+	Quote      string `json:"quote,omitzero"`
+	Null       string `json:"null,omitzero"`
+	LineEnding string `json:"line_ending,omitzero"`
 }
 
 // Column is one column of the SELECT, as preparing it describes it.
@@ -31,6 +47,8 @@ type Column struct {
 
 	// JSONField marks a jsonb column that is a field inside another. It is written as the value that it holds.
 	JSONField bool `json:",omitzero"`
+
+	Format display.Format `json:",omitzero"`
 }
 
 // Format is a file format, fitted to a list of columns. It is safe for concurrent use.
@@ -75,6 +93,7 @@ const (
 	Truncated Warning = "truncated"       // XLSX: text longer than a cell
 	AsNull    Warning = "written_as_null" // Parquet: a value outside its column's type
 	Flattened Warning = "flattened"       // Parquet: an array that lost its dimensions or bounds
+	Replaced  Warning = "replaced"        // CSV: a character that the encoding lacks
 
 	// NeedsCast is for Parquet: a numeric that no decimal type holds.
 	NeedsCast Warning = "string_unless_cast_to_numeric(p,s)"

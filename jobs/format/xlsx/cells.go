@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"math"
 	"strconv"
+
+	"pgexport/jobs/format/display"
 )
 
 // What Excel can hold. A method that reports false for a value outside these has written nothing.
@@ -22,14 +24,17 @@ const (
 	microsPerDay = 24 * 60 * 60 * 1_000_000
 )
 
+// look is that of the next cell's column.
+func (w *Writer) look() *look { return w.columns[w.column].look }
+
 // openCell starts the next cell's tag. width is how many characters it will show.
 //
 // The standard lets a cell leave out its reference, but ExcelJS does not.
 func (w *Writer) openCell(s style, width int) []byte {
-	w.widths[w.column] = max(w.widths[w.column], width)
-	b := append(append(w.buf, w.cellStarts[w.column]...), w.rowNumber...)
+	c := &w.columns[w.column]
+	c.width = max(c.width, width)
 	w.column++
-	return append(b, styleAttributes[s]...)
+	return append(append(append(w.buf, c.cellStart...), w.rowNumber...), s...)
 }
 
 // Blank leaves a cell empty.
@@ -44,9 +49,9 @@ func (w *Writer) closeNumber(b []byte) { w.buf = append(b, "</v></c>"...) }
 // Text writes a cell that is text, whatever it looks like. It reports false if the text had to be cut.
 func (w *Writer) Text(text []byte) bool {
 	text, whole := fitCell(text)
-	s, width := styleGeneral, 0
+	s, width := w.look().text, 0
 	if bytes.IndexByte(text, '\n') >= 0 {
-		s = styleLines
+		s = w.look().lines
 	}
 	if w.measuring() {
 		width = displayWidth(text)
@@ -61,7 +66,7 @@ func (w *Writer) Bool(v bool) {
 	if v {
 		digit = '1'
 	}
-	w.closeNumber(append(append(w.openCell(styleBool, len("FALSE")), ` t="b"><v>`...), digit))
+	w.closeNumber(append(append(w.openCell(w.look().boolean, len("FALSE")), ` t="b"><v>`...), digit))
 }
 
 // Integer writes a whole number.
@@ -70,14 +75,15 @@ func (w *Writer) Integer(n int64) bool {
 		return false
 	}
 	var scratch [20]byte
-	w.number(fixedStyle(0), strconv.AppendInt(scratch[:0], n, 10))
+	w.number(strconv.AppendInt(scratch[:0], n, 10), 0)
 	return true
 }
 
-func (w *Writer) number(s style, digits []byte) {
+func (w *Writer) number(digits []byte, decimals int) {
 	// Excel shows ### for a number that is too wide, and later rows often have longer ones than the first.
 	const growth = 3
-	w.closeNumber(append(w.openNumber(s, len(digits)+growth), digits...))
+	l := w.look()
+	w.closeNumber(append(w.openNumber(l.number(digits, decimals), len(digits)+growth+l.numberExtra), digits...))
 }
 
 // Decimal writes a number such as -19.90, shown with the decimals that it is written with.
@@ -96,7 +102,7 @@ func (w *Writer) Decimal(number []byte) bool {
 		decimals = len(needed)
 		number = bytes.TrimSuffix(number[:len(number)-len(fraction)+decimals], []byte("."))
 	}
-	w.number(fixedStyle(decimals), number)
+	w.number(number, decimals)
 	return true
 }
 
@@ -105,7 +111,12 @@ func (w *Writer) Float(f float64, bitSize int) bool {
 	if size := math.Abs(f); math.IsNaN(f) || size > maxFloat || size != 0 && size < minFloat {
 		return false
 	}
-	w.closeNumber(strconv.AppendFloat(w.openNumber(styleGeneral, len("-1.23457E+100")), f, 'G', -1, bitSize))
+	var scratch [24]byte
+	if digits, l := strconv.AppendFloat(scratch[:0], f, 'G', -1, bitSize), w.look(); l.shaped {
+		w.number(digits, display.Decimals(digits))
+	} else {
+		w.closeNumber(append(w.openNumber(l.text, len("-1.23457E+100")), digits...))
+	}
 	return true
 }
 
@@ -115,7 +126,7 @@ func (w *Writer) Date(unixDays int64) bool {
 	if serial < firstSerial || serial > lastSerial {
 		return false
 	}
-	w.closeNumber(strconv.AppendInt(w.openNumber(styleDate, len(dateFormat)), serial, 10))
+	w.closeNumber(strconv.AppendInt(w.openNumber(w.look().date, w.look().dateWidth), serial, 10))
 	return true
 }
 
@@ -129,7 +140,7 @@ func (w *Writer) DateTime(unixMicros int64) bool {
 	if serial > lastMicroSerial && micros%1000 != 0 {
 		return false
 	}
-	b := strconv.AppendInt(w.openNumber(styleDateTime, len(dateTimeFormat)), serial, 10)
+	b := strconv.AppendInt(w.openNumber(w.look().dateTime, w.look().dateTimeWidth), serial, 10)
 	// Twelve decimals of a day are a tenth of a microsecond. The leading 1 keeps
 	// their zeros, and is then overwritten. Rounding up suits readers that cut off fractions.
 	point := len(b)
@@ -144,6 +155,6 @@ func (w *Writer) Time(micros int64) bool {
 	if micros >= microsPerDay {
 		return false
 	}
-	w.closeNumber(strconv.AppendFloat(w.openNumber(styleTime, len(timeFormat)), float64(micros)/microsPerDay, 'G', -1, 64))
+	w.closeNumber(strconv.AppendFloat(w.openNumber(w.look().time, len(timeCode)), float64(micros)/microsPerDay, 'G', -1, 64))
 	return true
 }

@@ -175,8 +175,15 @@ func (c checker) checkSheet(sheet element, styles int) {
 	for i, column := range columns {
 		c.require(column.number("min") == i+1 && column.number("max") == i+1 && column.number("width") <= 255, "bad column %v", column)
 	}
-	c.require(sheet.child("autoFilter").attr("ref") == fmt.Sprintf("A1:%s%d", columnLetters(len(columns)-1), len(rows)), "the filter misses cells")
+	header, last := sheet.child("sheetViews").child("sheetView").child("pane").number("ySplit"), len(rows)
+	if rows[last-1].number("r") == last+1 { // totals, after an empty row
+		last--
+	}
+	c.require(sheet.child("autoFilter").attr("ref") == fmt.Sprintf("A%d:%s%d", header, columnLetters(len(columns)-1), last), "the filter misses cells")
 	for i, row := range rows {
+		if i == last {
+			i++
+		}
 		c.require(row.number("r") == i+1, "row %d is misnumbered", i+1)
 		column := 0
 		for _, cell := range row.Children {

@@ -1,6 +1,7 @@
 package xlsx
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
 	"math"
@@ -14,42 +15,63 @@ import (
 
 type format struct {
 	table.Whole
-	columns   []table.Typed
-	sheetName string
+	columns []table.Displayed
+	options table.Options
 }
 
 // New fits the format to these columns.
-func New(columns []table.Typed, o table.Options) (table.Format, error) {
-	values := table.Project(columns, func(c table.Typed, ref string) string {
+func New(columns []table.Typed, o table.Options) (_ table.Format, err error) {
+	f := &format{options: o}
+	if f.columns, err = table.Display(columns, o.DateFormat); err != nil {
+		return nil, err
+	}
+	for i := range f.columns {
+		c, value := &f.columns[i], table.Ref(i)
 		switch {
+		case c.Format.Join != nil:
+			value = c.Joined(value)
 		case c.Kind == table.Money:
-			return table.Cast(ref, "numeric")
+			value = table.Cast(value, "numeric")
 		case c.Kind == table.Timestamptz && o.TimeZone != "UTC": // it is sent in UTC
-			return table.Cast(ref, "timestamp")
+			value = table.Cast(value, "timestamp")
 		case c.Kind == table.Other, c.Kind == table.Bytea, c.Kind == table.Array:
-			return table.Printed(ref)
+			value = table.Printed(value)
 		}
-		return ref
-	})
-	return &format{table.Whole{Values: values}, columns, o.SheetName}, nil
+		f.Values = append(f.Values, value)
+	}
+	return f, nil
 }
 
 func (f *format) NewEncoder(w io.Writer, _ bool) (table.Encoder, error) {
 	e := &encoder{
 		columns: f.columns,
-		book:    NewWriter(w, f.sheetName),
+		book:    NewWriter(w, f.options.SheetName),
 		fields:  make([][]byte, len(f.columns)),
 	}
-	for _, c := range f.columns {
+	if f.options.Title != "" {
+		e.book.Title(f.options.Title)
+	}
+	for i := range f.columns {
+		c := &f.columns[i]
 		if !e.book.Heading(c.Header) {
 			e.warnings.Add(c.Name, table.Truncated)
+		}
+		if c.Pattern != nil || c.Format.ShapesNumbers() || c.Format.Total {
+			e.book.columns[i].look = e.book.styles.look(c, f.options, false)
+		}
+		if c.Format.Total {
+			e.totals = append(e.totals, total{column: i, look: e.book.styles.look(c, f.options, true)})
+		}
+		if len(e.book.styles.codes) > maxCodes {
+			return nil, &table.LimitError{Reason: "column_formats has more different formats than Excel can open"}
 		}
 	}
 	return e, nil
 }
 
 type encoder struct {
-	columns  []table.Typed
+	columns  []table.Displayed
+	totals   []total
 	book     *Writer
 	fields   [][]byte
 	digits   []byte
@@ -70,28 +92,24 @@ func (e *encoder) WriteRow(row []byte) error {
 			return err
 		}
 	}
+	e.addToTotals()
 	return e.book.EndRow()
 }
 
-func (e *encoder) writeCell(c *table.Typed, value []byte) error {
+func (e *encoder) writeCell(c *table.Displayed, value []byte) error {
 	if !c.Kind.WellFormed(value) {
 		return copybin.ErrMalformed
+	}
+	if c.Format.Values != nil && e.writeMapped(c, value) {
+		return nil
 	}
 	switch c.Kind {
 	case table.Bool:
 		e.book.Bool(value[0] != 0)
-	case table.Int2:
-		e.writeInteger(c, int64(table.Int16(value)))
-	case table.Int4:
-		e.writeInteger(c, int64(table.Int32(value)))
-	case table.OID:
-		e.writeInteger(c, int64(uint32(table.Int32(value))))
-	case table.Int8:
-		e.writeInteger(c, table.Int64(value))
-	case table.Float4:
-		e.writeFloat(c, float64(math.Float32frombits(uint32(table.Int32(value)))), 32)
-	case table.Float8:
-		e.writeFloat(c, math.Float64frombits(uint64(table.Int64(value))), 64)
+	case table.Int2, table.Int4, table.Int8, table.OID:
+		e.writeInteger(c, integer(c.Kind, value))
+	case table.Float4, table.Float8:
+		e.writeFloat(c, float(value), 8*len(value))
 	case table.Numeric, table.Money:
 		n, err := copybin.ParseNumeric(value)
 		if err != nil {
@@ -127,8 +145,50 @@ func (e *encoder) writeCell(c *table.Typed, value []byte) error {
 	return nil
 }
 
+func integer(kind table.Kind, value []byte) int64 {
+	switch kind {
+	case table.Int2:
+		return int64(table.Int16(value))
+	case table.Int4:
+		return int64(table.Int32(value))
+	case table.OID:
+		return int64(uint32(table.Int32(value)))
+	}
+	return table.Int64(value)
+}
+
+func float(value []byte) float64 {
+	if len(value) == 4 {
+		return float64(math.Float32frombits(uint32(table.Int32(value))))
+	}
+	return math.Float64frombits(uint64(table.Int64(value)))
+}
+
+// writeMapped reports false, and writes nothing, unless the column's values name this one.
+func (e *encoder) writeMapped(c *table.Displayed, value []byte) bool {
+	switch {
+	case c.Kind == table.Bool:
+		value = strconv.AppendBool(e.digits[:0], value[0] != 0)
+	case c.Kind.IsInteger():
+		value = e.digitsOf(c.Kind, value)
+	case c.Kind == table.JSONField:
+		var text string
+		if value = value[1:]; string(value) == "null" {
+			return false
+		} else if json.Unmarshal(value, &text) == nil {
+			value = []byte(text)
+		}
+	}
+	mapped, ok := c.Mapped(value)
+	if ok {
+		e.digits = append(e.digits[:0], mapped...)
+		e.writeText(c, e.digits)
+	}
+	return ok
+}
+
 // writeJSON gives a scalar the cell of its own type.
-func (e *encoder) writeJSON(c *table.Typed, value []byte) error {
+func (e *encoder) writeJSON(c *table.Displayed, value []byte) error {
 	if len(value) == 0 {
 		return copybin.ErrMalformed
 	}
@@ -153,13 +213,13 @@ func (e *encoder) writeJSON(c *table.Typed, value []byte) error {
 	return nil
 }
 
-func (e *encoder) writeInteger(c *table.Typed, n int64) {
+func (e *encoder) writeInteger(c *table.Displayed, n int64) {
 	if !e.book.Integer(n) {
 		e.writeAsText(c, strconv.FormatInt(n, 10))
 	}
 }
 
-func (e *encoder) writeFloat(c *table.Typed, f float64, bitSize int) {
+func (e *encoder) writeFloat(c *table.Displayed, f float64, bitSize int) {
 	switch {
 	case e.book.Float(f, bitSize):
 	case math.IsInf(f, 1):
@@ -171,16 +231,22 @@ func (e *encoder) writeFloat(c *table.Typed, f float64, bitSize int) {
 	}
 }
 
-func (e *encoder) writeAsText(c *table.Typed, text string) {
+func (e *encoder) writeAsText(c *table.Displayed, text string) {
 	e.warnings.Add(c.Name, table.AsText)
 	e.writeText(c, []byte(text))
 }
 
-func (e *encoder) writeText(c *table.Typed, text []byte) {
+func (e *encoder) writeText(c *table.Displayed, text []byte) {
 	if !e.book.Text(text) {
 		e.warnings.Add(c.Name, table.Truncated)
 	}
 }
 
-func (e *encoder) Close() error             { return e.book.Close() }
+func (e *encoder) Close() (err error) {
+	if e.totals != nil {
+		err = e.writeTotals()
+	}
+	return cmp.Or(err, e.book.Close())
+}
+
 func (e *encoder) Warnings() table.Warnings { return e.warnings }

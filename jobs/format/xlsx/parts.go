@@ -18,23 +18,23 @@ const (
 type part struct{ name, xml string }
 
 // leadingParts come first, where programs that sniff a file's type look for them.
-func leadingParts() []part {
+func leadingParts(s *styles) []part {
 	return []part{
 		{"_rels/.rels", relationships(relationship("workbook", "officeDocument", "xl/workbook.xml"))},
-		{"xl/styles.xml", stylesXML()},
+		{"xl/styles.xml", s.xml()},
 	}
 }
 
 // trailingParts list the sheets, which are known only at the end.
-func trailingParts(sheetName string, sheetRows []int, lastColumn string) []part {
+func trailingParts(sheetName string, ranges []string) []part {
 	var list, filters, relations, overrides strings.Builder
-	for i, name := range sheetNames(sheetName, len(sheetRows)) {
+	for i, name := range sheetNames(sheetName, len(ranges)) {
 		id := fmt.Sprintf("rId%d", i+1)
 		quoted := "'" + strings.ReplaceAll(name, "'", "''") + "'"
 		fmt.Fprintf(&list, `<sheet name="%s" sheetId="%d" r:id="%s"/>`, appendEscaped(nil, []byte(name)), i+1, id)
 		// Excel needs this name to sort by a filter.
-		fmt.Fprintf(&filters, `<definedName name="_xlnm._FilterDatabase" localSheetId="%d" hidden="1">%s!$A$1:$%s$%d</definedName>`,
-			i, appendEscaped(nil, []byte(quoted)), lastColumn, sheetRows[i])
+		fmt.Fprintf(&filters, `<definedName name="_xlnm._FilterDatabase" localSheetId="%d" hidden="1">%s!%s</definedName>`,
+			i, appendEscaped(nil, []byte(quoted)), ranges[i])
 		relations.WriteString(relationship(id, "worksheet", sheetPath(i)))
 		overrides.WriteString(override(sheetPath(i), "worksheet"))
 	}
@@ -66,19 +66,19 @@ func override(path, kind string) string {
 
 // sheetStart is a sheet up to the end of its header. Selecting more than
 // one sheet would make Excel apply each edit to all of them.
-func sheetStart(widths []int, header []byte, selected bool) []byte {
+func (w *Writer) sheetStart(selected bool) []byte {
 	const minWidth, margin = 8, 2
 	b := fmt.Appendf(nil, `%s<worksheet xmlns="%s"><sheetViews><sheetView tabSelected="%t" workbookViewId="0">`+
-		`<pane ySplit="1" topLeftCell="A2" activePane="bottomLeft" state="frozen"/><selection pane="bottomLeft"/>`+
-		`</sheetView></sheetViews><sheetFormatPr defaultRowHeight="15"/><cols>`, xmlDeclaration, mainNamespace, selected)
-	for i, width := range widths {
-		b = fmt.Appendf(b, `<col min="%d" max="%[1]d" width="%d" customWidth="1"/>`, i+1, min(max(width, minWidth), maxWidth)+margin)
+		`<pane ySplit="%d" topLeftCell="A%d" activePane="bottomLeft" state="frozen"/><selection pane="bottomLeft"/>`+
+		`</sheetView></sheetViews><sheetFormatPr defaultRowHeight="15"/><cols>`, xmlDeclaration, mainNamespace, selected, w.headerRow, w.headerRow+1)
+	for i, c := range w.columns {
+		b = fmt.Appendf(b, `<col min="%d" max="%[1]d" width="%d" customWidth="1"/>`, i+1, min(max(c.width, minWidth), maxWidth)+margin)
 	}
-	return fmt.Appendf(b, `</cols><sheetData><row r="1">%s</row>`, header)
+	return fmt.Appendf(b, `</cols><sheetData>%s<row r="%d">%s</row>`, w.title, w.headerRow, w.header)
 }
 
-// sheetEnd takes the last column and the last row.
-const sheetEnd = `</sheetData><autoFilter ref="A1:%s%d"/></worksheet>`
+// sheetEnd takes the table's range.
+const sheetEnd = `</sheetData><autoFilter ref="%s"/></worksheet>`
 
 const maxSheetName = 31 // in UTF-16 code units
 

@@ -2,78 +2,89 @@ package xlsx
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
-// style is an index into the cellXfs of styles.xml.
-type style int
+// style is how a cell names its entry in styles.xml: an attribute, or nothing for the default.
+type style string
+
+type font int
 
 const (
-	styleGeneral style = iota
-	styleHeading
-	styleLines // text with line breaks
-	styleBool
-	styleDate
-	styleDateTime
-	styleTime
-	styleFixed // no decimals; the next has one, and so on to maxDecimals
-
-	maxDecimals = 30
-	styleCount  = styleFixed + maxDecimals + 1
+	fontPlain font = iota
+	fontBold
+	fontTitle
 )
 
-const (
-	// Excel needs no format for a boolean, but LibreOffice may show 1 and 0 without one.
-	boolFormat = "&quot;TRUE&quot;;&quot;TRUE&quot;;&quot;FALSE&quot;"
-
-	dateFormat     = "yyyy-mm-dd"
-	dateTimeFormat = "yyyy-mm-dd hh:mm:ss"
-	timeFormat     = "hh:mm:ss"
-)
-
-// fixedStyle shows that many decimals. The General format would show a 12-digit id as 1.23457E+11.
-func fixedStyle(decimals int) style {
-	if decimals > maxDecimals {
-		return styleGeneral
-	}
-	return styleFixed + style(decimals)
+// cellFormat is one entry.
+type cellFormat struct {
+	code  string // a number format; empty for General
+	font  font
+	wrap  bool
+	ruled bool // it has a line above it
 }
 
-// styleAttributes holds how a cell names each style.
-var styleAttributes = func() (attributes [styleCount]string) {
-	for s := range attributes {
-		attributes[s] = fmt.Sprintf(` s="%d"`, s)
-	}
-	attributes[styleGeneral] = ""
-	return attributes
-}()
+// maxCodes is about how many number formats Excel takes before it repairs a workbook.
+const maxCodes = 200
 
-func stylesXML() string {
-	const firstCustomFormat = 164
-	codes := []string{boolFormat, dateFormat, dateTimeFormat, timeFormat, "0"}
-	for decimals := 1; decimals <= maxDecimals; decimals++ {
-		codes = append(codes, "0."+strings.Repeat("0", decimals))
+// styles gathers a workbook's entries. They are written before the first sheet, where a streaming reader needs them.
+type styles struct {
+	codes   []string
+	formats []cellFormat
+}
+
+func newStyles() *styles { return &styles{formats: []cellFormat{{}}} }
+
+func (s *styles) add(f cellFormat) style {
+	i := slices.Index(s.formats, f)
+	if i < 0 {
+		i, s.formats = len(s.formats), append(s.formats, f)
+		if f.code != "" && !slices.Contains(s.codes, f.code) {
+			s.codes = append(s.codes, f.code)
+		}
 	}
-	var formats, styles strings.Builder
-	for i, code := range codes {
-		fmt.Fprintf(&formats, `<numFmt numFmtId="%d" formatCode="%s"/>`, firstCustomFormat+i, code)
-		fmt.Fprintf(&styles, `<xf numFmtId="%d" fontId="0" fillId="0" borderId="0" xfId="0" applyNumberFormat="1"/>`, firstCustomFormat+i)
+	if i == 0 {
+		return ""
+	}
+	return style(fmt.Sprintf(` s="%d"`, i))
+}
+
+func (s *styles) xml() string {
+	const firstCustomFormat = 164
+	var codes, formats strings.Builder
+	for i, code := range s.codes {
+		fmt.Fprintf(&codes, `<numFmt numFmtId="%d" formatCode="%s"/>`, firstCustomFormat+i, appendEscaped(nil, []byte(code)))
+	}
+	for _, f := range s.formats {
+		id, border, applied, alignment := 0, 0, "", ""
+		if f.code != "" {
+			id, applied = firstCustomFormat+slices.Index(s.codes, f.code), ` applyNumberFormat="1"`
+		}
+		if f.font != fontPlain {
+			applied += ` applyFont="1"`
+		}
+		if f.ruled {
+			border, applied = 1, applied+` applyBorder="1"`
+		}
+		if f.wrap {
+			applied, alignment = applied+` applyAlignment="1"`, `<alignment vertical="top" wrapText="1"/>`
+		}
+		fmt.Fprintf(&formats, `<xf numFmtId="%d" fontId="%d" fillId="0" borderId="%d" xfId="0"%s>%s</xf>`, id, f.font, border, applied, alignment)
 	}
 	return `<styleSheet xmlns="` + mainNamespace + `">` +
-		fmt.Sprintf(`<numFmts count="%d">%s</numFmts>`, len(codes), &formats) +
-		`<fonts count="2">` +
+		fmt.Sprintf(`<numFmts count="%d">%s</numFmts>`, len(s.codes), &codes) +
+		`<fonts count="3">` +
 		`<font><sz val="11"/><name val="Calibri"/><family val="2"/></font>` +
 		`<font><b/><sz val="11"/><name val="Calibri"/><family val="2"/></font>` +
+		`<font><b/><sz val="14"/><name val="Calibri"/><family val="2"/></font>` +
 		`</fonts>` +
 		// Excel reserves these two fills.
 		`<fills count="2"><fill><patternFill patternType="none"/></fill><fill><patternFill patternType="gray125"/></fill></fills>` +
-		`<borders count="1"><border><left/><right/><top/><bottom/><diagonal/></border></borders>` +
+		`<borders count="2"><border><left/><right/><top/><bottom/><diagonal/></border>` +
+		`<border><left/><right/><top style="thin"><color auto="1"/></top><bottom/><diagonal/></border></borders>` +
 		`<cellStyleXfs count="1"><xf numFmtId="0" fontId="0" fillId="0" borderId="0"/></cellStyleXfs>` +
-		fmt.Sprintf(`<cellXfs count="%d">`, styleCount) +
-		`<xf numFmtId="0" fontId="0" fillId="0" borderId="0" xfId="0"/>` +
-		`<xf numFmtId="0" fontId="1" fillId="0" borderId="0" xfId="0" applyFont="1"/>` +
-		`<xf numFmtId="0" fontId="0" fillId="0" borderId="0" xfId="0" applyAlignment="1"><alignment vertical="top" wrapText="1"/></xf>` +
-		styles.String() + `</cellXfs>` +
+		fmt.Sprintf(`<cellXfs count="%d">%s</cellXfs>`, len(s.formats), &formats) +
 		`<cellStyles count="1"><cellStyle name="Normal" xfId="0" builtinId="0"/></cellStyles>` +
 		`</styleSheet>`
 }

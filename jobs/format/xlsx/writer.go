@@ -7,8 +7,10 @@ import (
 	"io"
 	"math"
 	"strconv"
+	"strings"
 
 	"pgexport/jobs/compress"
+	"pgexport/jobs/format/table"
 )
 
 const (
@@ -32,12 +34,15 @@ const (
 // Call Heading for each column. Then, for each row, call StartRow, a cell method
 // for each column, and EndRow. Close must be called even after an error.
 type Writer struct {
-	archive    *zip.Writer
-	sheetName  string
-	widths     []int    // of each column, in characters
-	cellStarts []string // of each column: a cell up to its row number
-	header     []byte   // the cells of the first row
-	sheetRows  []int    // of each finished sheet
+	archive   *zip.Writer
+	styles    *styles
+	plain     *look
+	sheetName string
+	columns   []column
+	title     []byte   // its whole row, if there is one
+	header    []byte   // the header's cells
+	headerRow int      // and its number
+	filters   []string // the range of each finished sheet's table, such as $A$1:$C$9
 
 	part      io.Writer // the current sheet; nil while the first rows are measured
 	partBytes int64
@@ -45,29 +50,58 @@ type Writer struct {
 	row       int    // the current row's number, from 1
 	rowNumber []byte // the same, and the quote that ends a reference
 	column    int    // the next cell's, from 0
+	tableEnd  int    // the last row that is not for totals
+}
+
+type column struct {
+	look      *look
+	width     int    // in characters
+	cellStart string // a cell up to its row number
 }
 
 // NewWriter starts a workbook of at most 16,384 columns. Any sheetName will do:
 // it is changed as far as Excel requires.
 func NewWriter(w io.Writer, sheetName string) *Writer {
-	return &Writer{archive: compress.NewArchive(w, compress.Fastest), sheetName: sheetName, row: 1}
+	s := newStyles()
+	return &Writer{
+		archive: compress.NewArchive(w, compress.Fastest), sheetName: sheetName,
+		styles: s, plain: s.look(&table.Displayed{}, table.Options{}, false), headerRow: 1, row: 1, tableEnd: 1,
+	}
+}
+
+// Title puts a line above each sheet's header. It must come before any Heading.
+func (w *Writer) Title(title string) {
+	text, _ := fitCell([]byte(title))
+	w.title = fmt.Appendf(nil, `<row r="1" ht="21" customHeight="1"><c r="A1"%s`, w.styles.add(cellFormat{font: fontTitle}))
+	w.title = append(appendInlineString(w.title, text), "</row>"...)
+	w.headerRow, w.row, w.tableEnd = 2, 2, 2
 }
 
 // Heading adds a column. It reports false if the text had to be cut.
 func (w *Writer) Heading(heading string) bool {
 	const filterButton = 3
 	text, whole := fitCell([]byte(heading))
-	w.widths = append(w.widths, displayWidth(text)+filterButton)
-	w.cellStarts = append(w.cellStarts, `<c r="`+w.lastColumn())
-	w.header = fmt.Appendf(w.header, `<c r="%s1" s="%d"`, w.lastColumn(), styleHeading)
+	c := column{look: w.plain, width: displayWidth(text) + filterButton, cellStart: `<c r="` + columnLetters(len(w.columns))}
+	w.columns = append(w.columns, c)
+	w.header = fmt.Appendf(w.header, `%s%d"%s`, c.cellStart, w.headerRow, w.styles.add(cellFormat{font: fontBold}))
 	w.header = appendInlineString(w.header, text)
 	return whole
 }
 
 // StartRow begins the next row, on a new sheet if it might not fit this one.
 func (w *Writer) StartRow() error {
-	largestRow := int64(len(w.widths) * maxCellBytes)
-	if w.row == maxRows || w.partBytes+int64(len(w.buf))+largestRow >= maxSheetBytes {
+	err := w.startRow(1)
+	w.tableEnd = w.row
+	return err
+}
+
+// StartTotals begins a last row. An empty one comes before it, or a spreadsheet
+// program would extend the filter to it, and sort it in among the others.
+func (w *Writer) StartTotals() error { return w.startRow(2) }
+
+func (w *Writer) startRow(down int) error {
+	largestRow := int64(len(w.columns) * maxCellBytes)
+	if w.row+down > maxRows || w.partBytes+int64(len(w.buf))+largestRow >= maxSheetBytes {
 		if err := w.endSheet(); err != nil {
 			return err
 		}
@@ -75,7 +109,7 @@ func (w *Writer) StartRow() error {
 			return err
 		}
 	}
-	w.row, w.column = w.row+1, 0
+	w.row, w.column = w.row+down, 0
 	w.rowNumber = append(strconv.AppendInt(w.rowNumber[:0], int64(w.row), 10), '"')
 	w.buf = append(append(append(w.buf, `<row r="`...), w.rowNumber...), '>')
 	return nil
@@ -94,7 +128,7 @@ func (w *Writer) measuring() bool { return w.part == nil }
 
 func (w *Writer) flush() error {
 	if w.measuring() {
-		if err := w.writeParts(leadingParts()); err != nil {
+		if err := w.writeParts(leadingParts(w.styles)); err != nil {
 			return err
 		}
 		if err := w.startSheet(); err != nil {
@@ -113,23 +147,22 @@ func (w *Writer) write(xml []byte) error {
 }
 
 func (w *Writer) startSheet() error {
-	part, err := w.create("xl/" + sheetPath(len(w.sheetRows)))
+	part, err := w.create("xl/" + sheetPath(len(w.filters)))
 	if err != nil {
 		return err
 	}
 	w.part, w.partBytes = part, 0
-	return w.write(sheetStart(w.widths, w.header, len(w.sheetRows) == 0))
+	return w.write(w.sheetStart(len(w.filters) == 0))
 }
 
 func (w *Writer) endSheet() error {
-	w.buf = fmt.Appendf(w.buf, sheetEnd, w.lastColumn(), w.row)
+	filter := fmt.Sprintf("$A$%d:$%s$%d", w.headerRow, columnLetters(len(w.columns)-1), w.tableEnd)
+	w.buf = fmt.Appendf(w.buf, sheetEnd, strings.ReplaceAll(filter, "$", ""))
 	err := w.flush()
-	w.sheetRows = append(w.sheetRows, w.row)
-	w.row = 1
+	w.filters = append(w.filters, filter)
+	w.row, w.tableEnd = w.headerRow, w.headerRow
 	return err
 }
-
-func (w *Writer) lastColumn() string { return columnLetters(len(w.widths) - 1) }
 
 func columnLetters(i int) string {
 	last := string(rune('A' + i%26))
@@ -163,7 +196,7 @@ func (w *Writer) Close() error {
 	if err := w.endSheet(); err != nil {
 		return err
 	}
-	if err := w.writeParts(trailingParts(w.sheetName, w.sheetRows, w.lastColumn())); err != nil {
+	if err := w.writeParts(trailingParts(w.sheetName, w.filters)); err != nil {
 		return err
 	}
 	return w.archive.Close()

@@ -13,6 +13,9 @@ import (
 	"github.com/xuri/excelize/v2"
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
+
+	"pgexport/jobs/format/display"
+	"pgexport/jobs/format/table"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -155,6 +158,26 @@ func TestNewSheetBeforeTheLastByte(t *testing.T) {
 	checkPackage(t, file)
 	book := open(t, file)
 	for sheet, want := range map[string]string{"Export": "[[n] [0] [1]]", "Export (2)": "[[n] [2]]"} {
+		if rows, err := book.GetRows(sheet); fmt.Sprint(rows) != want {
+			t.Errorf("%s has %v, want %s: %v", sheet, rows, want, err)
+		}
+	}
+}
+
+func TestTotalsOfAFullSheetGoOnTheNext(t *testing.T) {
+	column := table.Typed{Column: table.Column{Header: "n", Format: display.Format{Total: true, Currency: "PLN"}}, Type: table.Type{Kind: table.Int2}}
+	f, err := New([]table.Typed{column}, table.Options{Title: "Złote", Locale: "pl", CurrencyLast: true})
+	must(t, err)
+	var file bytes.Buffer
+	e, err := f.NewEncoder(&file, false)
+	must(t, err)
+	must(t, e.WriteRow([]byte{0, 1, 0, 0, 0, 2, 0, 7}))
+	fillSheet(e.(*encoder).book)
+	must(t, e.Close())
+
+	checkPackage(t, file.Bytes())
+	book := open(t, file.Bytes())
+	for sheet, want := range map[string]string{"Export": "[[Złote] [n] [7.00 zł]]", "Export (2)": "[[Złote] [n] [] [7.00 zł]]"} {
 		if rows, err := book.GetRows(sheet); fmt.Sprint(rows) != want {
 			t.Errorf("%s has %v, want %s: %v", sheet, rows, want, err)
 		}

@@ -1,0 +1,76 @@
+package csv
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"pgexport/jobs/format/display"
+	"pgexport/jobs/format/table"
+)
+
+// tailored is a CSV that COPY cannot write: one with column formats, a date format, or an
+// importer's dialect. The server sends bare values, and the encoder does all the rest.
+type tailored struct {
+	table.Options
+	spreadsheet bool
+	columns     []table.Displayed
+	values      table.Projection
+	lineEnding  string
+	marked      bool // it starts with a byte order mark
+}
+
+func needsTailoring(columns []table.Typed, o table.Options) bool {
+	formatted := func(c table.Typed) bool { return !reflect.ValueOf(c.Format).IsZero() }
+	return o.Dialect != table.Dialect{} || o.DateFormat != "" || o.Profile == "spreadsheet" && slices.ContainsFunc(columns, formatted)
+}
+
+func newTailored(columns []table.Typed, o table.Options) (_ table.Format, err error) {
+	f := &tailored{Options: o, spreadsheet: o.Profile == "spreadsheet", lineEnding: "\n"}
+	if f.LineEnding == "crlf" || f.LineEnding == "" && f.spreadsheet {
+		f.lineEnding = "\r\n"
+	}
+	switch f.Encoding {
+	case "", "utf-8", "utf-16le":
+		f.marked = *cmp.Or(f.BOM, &f.spreadsheet)
+	default:
+		if legacyEncodings[f.Encoding] == nil {
+			return nil, fmt.Errorf("unknown encoding %q", f.Encoding)
+		}
+	}
+	if !f.spreadsheet {
+		columns = slices.Clone(columns)
+		for i := range columns {
+			columns[i].Format = display.Format{}
+		}
+	}
+	if f.columns, err = table.Display(columns, f.DateFormat); err != nil {
+		return nil, err
+	}
+	for i := range f.columns {
+		f.values = append(f.values, f.value(&f.columns[i], table.Ref(i)))
+	}
+	return f, nil
+}
+
+// value is the SQL by which a column is sent. A field inside JSON comes after the first letter of its type.
+func (f *tailored) value(c *table.Displayed, ref string) string {
+	switch {
+	case c.Kind == table.JSONField:
+		value := ref
+		if c.Format.Join != nil {
+			value = c.Joined(ref)
+		}
+		return fmt.Sprintf("pg_catalog.textcat(pg_catalog.left(pg_catalog.jsonb_typeof(%s), 1), %s)", ref, table.Unquoted(value))
+	case c.Format.Join != nil:
+		return c.Joined(ref)
+	case c.Kind == table.Money && f.spreadsheet:
+		return table.Cast(ref, "numeric")
+	}
+	return ref
+}
+
+func (f *tailored) Copy(rows string) string { return table.Copy(f.values.Over(rows), "FORMAT text") }
+func (*tailored) Binary() bool              { return false }
+func (*tailored) Appendable() bool          { return true }

@@ -1,0 +1,150 @@
+package xlsx
+
+import (
+	"cmp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/currency"
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+
+	"pgexport/jobs/format/display"
+	"pgexport/jobs/format/table"
+)
+
+const (
+	maxDecimals = 30
+
+	// Excel needs no format for a boolean, but LibreOffice may show 1 and 0 without one.
+	boolCode = `"TRUE";"TRUE";"FALSE"`
+
+	dateCode     = "yyyy-mm-dd"
+	dateTimeCode = "yyyy-mm-dd hh:mm:ss"
+	timeCode     = "hh:mm:ss"
+)
+
+// look is how a column shows each sort of value. A number format leaves the
+// decimal and grouping signs to the region of whoever opens the workbook.
+type look struct {
+	text, lines, boolean, date, dateTime, time style
+	dateWidth, dateTimeWidth                   int
+
+	// numbers goes by the decimals that a number has. The General format would show a 12-digit id as 1.23457E+11.
+	numbers     []style
+	shaped      bool // by a column format, which floats obey too
+	percent     bool
+	numberExtra int // what that may add to a number's width
+}
+
+// look adds the styles of a column, or with total those of its sum.
+func (s *styles) look(c *table.Displayed, o table.Options, total bool) *look {
+	base := cellFormat{}
+	if total {
+		base = cellFormat{font: fontBold, ruled: true}
+	}
+	coded := func(code string) style {
+		f := base
+		f.code = code
+		return s.add(f)
+	}
+	date, dateTime := dateCode, dateTimeCode
+	if c.Pattern != nil {
+		date, dateTime = patternCode(c.Pattern), patternCode(c.Pattern)
+	}
+	l := &look{
+		text: coded(""), lines: s.add(cellFormat{wrap: true}), boolean: coded(boolCode),
+		date: coded(date), dateTime: coded(dateTime), time: coded(timeCode),
+		dateWidth: len(date) - strings.Count(date, `\`), dateTimeWidth: len(dateTime) - strings.Count(dateTime, `\`),
+		shaped: c.Format.ShapesNumbers(), percent: c.Format.Percent,
+	}
+
+	shape := shapeOf(c.Format, o)
+	for decimals := shape.fewest; decimals <= shape.most; decimals++ {
+		l.numbers = append(l.numbers, coded(shape.code(decimals)))
+	}
+	if l.shaped {
+		const commas = 2
+		l.numberExtra = commas + shape.fewest + utf8.RuneCountInString(strings.ReplaceAll(shape.before+shape.after, `"`, ""))
+	}
+	if c.Format.Total {
+		l.numberExtra += len("0,000") // a sum is longer than its terms
+	}
+	return l
+}
+
+// number returns the style for digits that are written with that many decimals.
+func (l *look) number(digits []byte, decimals int) style {
+	if l.percent {
+		decimals = max(display.Decimals(digits)-2, 0)
+	}
+	if decimals > maxDecimals && !l.shaped {
+		return l.text
+	}
+	return l.numbers[min(decimals, len(l.numbers)-1)]
+}
+
+// shape is a number format, with a range of decimals.
+type shape struct {
+	before, whole, after string
+	fewest, most         int
+}
+
+func shapeOf(f display.Format, o table.Options) shape {
+	s := shape{whole: "0", most: maxDecimals}
+	if f.ShapesNumbers() {
+		s.most = maxDigits
+	}
+	if f.Grouped() {
+		s.whole = "#,##0"
+	}
+	if f.Percent {
+		s.after = "%"
+	} else if f.Currency != "" {
+		symbol, decimals := currencySymbol(f.Currency, o.Locale)
+		s.fewest, s.most = decimals, decimals
+		switch last, _ := utf8.DecodeLastRuneInString(symbol); {
+		case o.CurrencyLast:
+			s.after = `" ` + symbol + `"`
+		case unicode.IsLetter(last):
+			s.before = `"` + symbol + ` "`
+		default:
+			s.before = `"` + symbol + `"`
+		}
+	}
+	if f.Decimals != nil {
+		s.fewest, s.most = *f.Decimals, *f.Decimals
+	}
+	return s
+}
+
+func (s shape) code(decimals int) string {
+	return s.before + s.whole + strings.TrimSuffix("."+strings.Repeat("0", decimals), ".") + s.after
+}
+
+// currencySymbol also returns the currency's usual decimals. One that is newer than the library shows its code.
+func currencySymbol(code, locale string) (symbol string, decimals int) {
+	unit, err := currency.ParseISO(code)
+	if err != nil {
+		return code, 2
+	}
+	decimals, _ = currency.Standard.Rounding(unit)
+	return message.NewPrinter(language.Make(cmp.Or(locale, "en"))).Sprint(currency.Symbol(unit)), decimals
+}
+
+// patternCode escapes the separators, since Excel would replace / with the reader's own. Like
+// the job table, it takes mm for minutes only after hh or before ss.
+func patternCode(p display.Pattern) string {
+	var code strings.Builder
+	for _, field := range p {
+		code.WriteString(strings.ToLower(field.Name))
+		for _, separator := range field.After {
+			if separator != ':' {
+				code.WriteByte('\\')
+			}
+			code.WriteRune(separator)
+		}
+	}
+	return code.String()
+}
