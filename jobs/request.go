@@ -28,6 +28,8 @@ type Request struct {
 	Priority    int32             `json:"priority,omitzero"`
 	MaxAttempts *int32            `json:"max_attempts,omitzero"`
 	Metadata    json.RawMessage   `json:"metadata,omitzero"`
+
+	ColumnFormats json.RawMessage `json:"column_formats,omitzero"`
 }
 
 // Options override a report's.
@@ -39,8 +41,15 @@ type Options struct {
 	Header    *bool  `json:"header,omitzero"`
 	SheetName string `json:"sheet_name,omitzero"`
 
-	Locale        string `json:"locale,omitzero"`
-	PortableTypes *bool  `json:"portable_types,omitzero"`
+	Locale        string  `json:"locale,omitzero"`
+	PortableTypes *bool   `json:"portable_types,omitzero"`
+	DateFormat    string  `json:"date_format,omitzero"`
+	Title         string  `json:"title,omitzero"`
+	Encoding      string  `json:"encoding,omitzero"`
+	BOM           *bool   `json:"bom,omitzero"`
+	Quote         string  `json:"quote,omitzero"`
+	Null          *string `json:"null,omitzero"`
+	LineEnding    string  `json:"line_ending,omitzero"`
 }
 
 // Insert queues a job that, unlike one from pgexport.enqueue, is the caller's

@@ -21,7 +21,8 @@ func TestEraseLeavesNoPersonalDetail(t *testing.T) {
 	add := func() *jobtest.Job {
 		job := q.Add(t, fmt.Sprintf(`{
 			"requested_by": "zoltan", "app_role": "zoltan's role", "filters": {"email": "zoltan%[1]d@example.com"},
-			"labels": {"id": "zoltan"}, "file_name": "zoltan", "format": "xlsx", "options": {"sheet_name": "zoltan"},
+			"labels": {"id": "zoltan"}, "column_formats": {"id": {"values": {"1": "zoltan"}}},
+			"file_name": "zoltan", "format": "xlsx", "options": {"sheet_name": "zoltan"},
 			"idempotency_key": "zoltan %[1]d", "notify_email": "zoltan@example.com", "metadata": {"who": "zoltan"},
 			"return_url": "https://shop.example/zoltan"}`, len(erased)))
 		erased = append(erased, job)

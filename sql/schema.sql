@@ -28,7 +28,8 @@ CREATE TYPE pgexport.request_parts AS (
 	order_by text[],
 	key_ordered boolean,
 	options jsonb,
-	json_fields text[]
+	json_fields text[],
+	column_formats jsonb
 );
 
 CREATE TYPE pgexport.target AS (
@@ -155,6 +156,7 @@ CREATE TABLE pgexport.export_jobs (
     attach_file boolean,
     skip_if_empty boolean,
     made_in text,
+    column_formats jsonb,
     CONSTRAINT acknowledged_has_marked CHECK (((acknowledged_at IS NULL) OR (sequence IS NOT NULL))),
     CONSTRAINT done_has_a_file CHECK (
 CASE
@@ -216,6 +218,7 @@ CREATE TABLE pgexport.export_reports (
     tenant_schema text,
     default_columns text[],
     text_search_config text,
+    column_formats jsonb,
     CONSTRAINT export_reports_consistency_check CHECK ((consistency = ANY (ARRAY['snapshot'::text, 'keyset'::text]))),
     CONSTRAINT export_reports_max_duration_check CHECK ((max_duration > '00:00:00'::interval)),
     CONSTRAINT export_reports_max_rows_check CHECK ((max_rows > 0)),

@@ -35,6 +35,8 @@ func TestFlagsMakeARequest(t *testing.T) {
 		{"-o - --filter {status:paid}", "single quotes"},
 		{"-o - --label id=No;1 --label total=a=b", `"labels":{"id":"No;1","total":"a=b"}`},
 		{"-o - --no-header --delimiter , --decimal .", `{"delimiter":",","decimal":".","header":false}`},
+		{"-o - --encoding cp1252 --no-bom --null= --line-ending lf", `{"encoding":"cp1252","bom":false,"null":"","line_ending":"lf"}`},
+		{`-o - --column-formats {"total":{"decimals":2}}`, `"column_formats":{"total":{"decimals":2}}`},
 		{`-o - --params {"year":2024} --max-attempts 0`, `"params":{"year":2024}`},
 
 		{"", "say where to save"},

@@ -24,11 +24,19 @@ type requestFlags struct {
 	Format        string            `group:"File" help:"csv, xlsx, jsonl or parquet. Default: by the output's extension, or csv."`
 	Compression   string            `group:"File" help:"none, gzip, zstd or zip. Default: by the output's extension."`
 	Label         map[string]string `group:"File" mapsep:"none" placeholder:"COLUMN=HEADER" help:"A column's header. Repeat it for more."`
+	ColumnFormats jsonText          `group:"File" placeholder:"JSON" help:"Such as '{\"total\": {\"decimals\": 2}}'."`
+	DateFormat    string            `group:"File" placeholder:"PATTERN" help:"For CSV and XLSX: such as DD.MM.YYYY."`
 	TimeZone      string            `group:"File" placeholder:"ZONE" help:"Such as Europe/Berlin."`
 	Profile       string            `group:"File" help:"For CSV: spreadsheet, or data for exactly what COPY writes."`
 	Delimiter     string            `group:"File" help:"For CSV: a comma, a semicolon, a bar, or the word tab."`
 	Decimal       string            `group:"File" help:"For CSV: a point or a comma."`
 	Header        *bool             `group:"File" negatable:"" help:"For CSV: whether to write the header."`
+	Encoding      string            `group:"File" help:"For CSV: such as utf-16le or windows-1252."`
+	BOM           *bool             `group:"File" negatable:"" help:"For CSV: whether to write a byte order mark."`
+	Quote         string            `group:"File" help:"For CSV: minimal or all."`
+	Null          *string           `group:"File" placeholder:"TEXT" help:"For CSV: the text for NULL."`
+	LineEnding    string            `group:"File" help:"For CSV: crlf or lf."`
+	Title         string            `group:"File" placeholder:"TEXT" help:"For XLSX: a line above the header."`
 	SheetName     string            `group:"File" placeholder:"NAME" help:"For XLSX."`
 	Locale        string            `group:"File" placeholder:"TAG" help:"Such as de-DE."`
 	PortableTypes *bool             `group:"File" help:"For Parquet: only types and names that Spark reads."`
@@ -50,9 +58,12 @@ func (f requestFlags) request(output string) (jobs.Request, error) {
 		Options: jobs.Options{
 			TimeZone: f.TimeZone, Profile: f.Profile, Delimiter: cmp.Or(f.Delimiter, kind.Delimiter),
 			Decimal: f.Decimal, Header: f.Header, SheetName: f.SheetName, Locale: f.Locale, PortableTypes: f.PortableTypes,
+			DateFormat: f.DateFormat, Title: f.Title,
+			Encoding: f.Encoding, BOM: f.BOM, Quote: f.Quote, Null: f.Null, LineEnding: f.LineEnding,
 		},
-		FileName: filepath.Base(output), // which a zip gives its entry
-		Priority: f.Priority, MaxAttempts: f.MaxAttempts, Metadata: json.RawMessage(f.Metadata),
+		ColumnFormats: json.RawMessage(f.ColumnFormats),
+		FileName:      filepath.Base(output), // which a zip gives its entry
+		Priority:      f.Priority, MaxAttempts: f.MaxAttempts, Metadata: json.RawMessage(f.Metadata),
 	}
 	switch len(f.Filter) {
 	case 0:

@@ -40,7 +40,7 @@ BEGIN
         erased_at = clock_timestamp(),
         expires_at = CASE j.status WHEN 'done' THEN clock_timestamp() ELSE j.expires_at END,
         query = NULL, requested_by = NULL, app_role = NULL, params = NULL, filters = NULL,
-        columns = NULL, labels = NULL, order_by = NULL, options = NULL, file_name = NULL,
+        columns = NULL, labels = NULL, column_formats = NULL, order_by = NULL, options = NULL, file_name = NULL,
         idempotency_key = NULL, notify_email = NULL, metadata = NULL,
         return_url = NULL, attach_file = NULL, skip_if_empty = NULL,
         request_hash = NULL, enqueued_for = NULL, warnings = NULL, error = NULL

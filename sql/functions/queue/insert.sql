@@ -7,6 +7,7 @@ RETURNS bytea LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $
 DECLARE
     later jsonb := jsonb_strip_nulls(jsonb_build_object(
         'attach_file', job.attach_file,
+        'column_formats', job.column_formats,
         'skip_if_empty', job.skip_if_empty
     ));
 BEGIN
@@ -41,6 +42,7 @@ BEGIN
     job.filters         := request.filters;
     job.columns         := request.columns;
     job.labels          := request.labels;
+    job.column_formats  := request.column_formats;
     job.order_by        := request.order_by;
     job.format          := request.format;
     job.compression     := request.compression;

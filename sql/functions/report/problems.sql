@@ -39,9 +39,10 @@ BEGIN
                  ('unescaped_columns', report.unescaped_columns),
                  ('mark_columns', report.mark_columns),
                  ('tenant_column', array_remove(ARRAY[report.tenant_column], NULL)),
+                 ('column_formats', ARRAY(SELECT jsonb_object_keys(report.column_formats))),
                  ('labels', ARRAY(SELECT jsonb_object_keys(report.labels)))) AS named (field, names),
          unnest(names) AS name,
-         LATERAL (SELECT CASE WHEN named.field IN ('default_columns', 'unescaped_columns', 'labels')
+         LATERAL (SELECT CASE WHEN named.field IN ('default_columns', 'unescaped_columns', 'column_formats', 'labels')
                               THEN pgexport.column_of(name, source.columns, source) ELSE name END) AS found_column (parent),
          LATERAL (SELECT source.types[array_position(source.columns, parent)]) AS found_type (type),
          LATERAL (SELECT CASE
@@ -55,6 +56,8 @@ BEGIN
              WHEN named.field = 'filter_columns' AND name = ANY (report.allowed_columns)
                  THEN 'is also in allowed_columns, so it can be exported; keep it in one of them'
              WHEN named.field = 'default_columns' AND parent <> ALL (report.allowed_columns) THEN 'is not in allowed_columns'
+             WHEN named.field = 'column_formats' THEN coalesce(
+                 pgexport.field_problem(name, parent), pgexport.column_format_problem(name, parent, report.column_formats -> name, source))
              WHEN name <> parent THEN pgexport.field_problem(name, parent)
          END) AS checked (why)
     WHERE why IS NOT NULL;

@@ -87,6 +87,7 @@ BEGIN
     NEW.mark_sql := pgexport.trimmed(NEW.mark_sql);
     NEW.text_search_config := pgexport.trimmed(NEW.text_search_config);
     NEW.labels := pgexport.normal_labels(NEW.labels);
+    NEW.column_formats := pgexport.normal_column_formats(NEW.column_formats);
     IF NEW.allowed_columns IS NULL THEN
         NEW.allowed_columns := pgexport.columns_to_allow(NEW, TG_OP = 'INSERT');
     ELSE

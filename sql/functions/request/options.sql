@@ -3,19 +3,19 @@
 -- Package format has the same list. A format's name is also its files' extension.
 CREATE OR REPLACE FUNCTION pgexport.formats()
 RETURNS TABLE (name text, compressed boolean, options text[]) LANGUAGE sql IMMUTABLE AS $$
-    VALUES ('csv',     false, '{time_zone,locale,profile,delimiter,decimal,header}'::text[]),
-           ('xlsx',    true,  '{time_zone,locale,sheet_name}'),
+    VALUES ('csv',     false, '{time_zone,locale,profile,delimiter,decimal,header,date_format,encoding,bom,quote,"null",line_ending}'::text[]),
+           ('xlsx',    true,  '{time_zone,locale,sheet_name,date_format,title}'),
            ('jsonl',   false, '{time_zone,locale}'),
            ('parquet', true,  '{time_zone,locale,portable_types}')
 $$;
 
--- Gives names and values one spelling, and drops those that are null or empty.
+-- Gives names and values one spelling, and drops those that are null or empty. Only the text for NULL may be empty.
 CREATE OR REPLACE FUNCTION pgexport.normal_options(options jsonb)
 RETURNS jsonb LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     known CONSTANT text[] := ARRAY(
         SELECT o.name FROM pgexport.formats() AS f, unnest(f.options) WITH ORDINALITY AS o (name, n) GROUP BY 1 ORDER BY min(n), 1);
-    booleans CONSTANT text[] := '{header,portable_types}';
+    booleans CONSTANT text[] := '{header,bom,portable_types}';
     key text;
     name text;
     value jsonb;
@@ -30,7 +30,7 @@ BEGIN
         ELSIF normal ? name THEN
             PERFORM pgexport.refuse_field('options', format('%s is given twice', name));
         END IF;
-        CONTINUE WHEN value IN ('null', '""');
+        CONTINUE WHEN value = 'null' OR value = '""' AND name <> 'null';
 
         written := CASE WHEN jsonb_typeof(value) NOT IN ('object', 'array') THEN value #>> '{}' END;
         chosen := pgexport.keyword(written);
@@ -43,14 +43,27 @@ BEGIN
             WHEN name = 'decimal' AND chosen IN ('.', ',') THEN chosen
             WHEN name = ANY (booleans) THEN pgexport.reprinted(chosen, 'boolean'::regtype)
             WHEN name = 'sheet_name' THEN written
+            WHEN name = 'title' AND length(written) <= 255 THEN written
+            WHEN name = 'date_format' THEN pgexport.normal_date_format(written)
+            WHEN name = 'encoding' THEN pgexport.normal_encoding(chosen)
+            WHEN name = 'quote' AND chosen IN ('minimal', 'all') THEN chosen
+            WHEN name = 'null' AND length(written) <= 40 AND written !~ '["\r\n]' THEN written
+            WHEN name = 'line_ending' AND (written = E'\r\n' OR chosen = 'crlf') THEN 'crlf'
+            WHEN name = 'line_ending' AND (written = E'\n' OR chosen = 'lf') THEN 'lf'
         END;
         IF chosen IS NULL THEN
             PERFORM pgexport.refuse_field('options', format('%s cannot be %s; give %s', name, pgexport.shown(value),
                 CASE name
-                    WHEN 'locale'    THEN 'a language tag, such as "de" or "en-GB"'
-                    WHEN 'profile'   THEN '"spreadsheet" or "data"'
-                    WHEN 'delimiter' THEN '",", ";", "|" or "tab"'
-                    WHEN 'decimal'   THEN '"." or ","'
+                    WHEN 'locale'      THEN 'a language tag, such as "de" or "en-GB"'
+                    WHEN 'profile'     THEN '"spreadsheet" or "data"'
+                    WHEN 'delimiter'   THEN '",", ";", "|" or "tab"'
+                    WHEN 'decimal'     THEN '"." or ","'
+                    WHEN 'title'       THEN 'a string of at most 255 characters'
+                    WHEN 'date_format' THEN pgexport.date_format_hint()
+                    WHEN 'encoding'    THEN 'utf-8, utf-16le, windows-1250, windows-1251, windows-1252, shift_jis or gb18030'
+                    WHEN 'quote'       THEN '"minimal" or "all"'
+                    WHEN 'null'        THEN 'a string of at most 40 characters, with no quote or line break'
+                    WHEN 'line_ending' THEN '"crlf" or "lf"'
                     ELSE CASE WHEN name = ANY (booleans) THEN 'true or false' ELSE 'a string' END
                 END));
         END IF;
@@ -58,8 +71,24 @@ BEGIN
     END LOOP;
 
     PERFORM pgexport.check_decimal(normal);
+    IF normal @> '{"bom": true}' AND normal ->> 'encoding' NOT LIKE 'utf-%' THEN
+        PERFORM pgexport.refuse_field('options', format('%s has no byte order mark; leave out bom', normal ->> 'encoding'));
+    END IF;
     RETURN nullif(normal, '{}');
 END $$;
+
+-- Also takes the names that Python, Windows and PostgreSQL use. Null for any other.
+CREATE OR REPLACE FUNCTION pgexport.normal_encoding(keyword text)
+RETURNS text LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE
+        WHEN bare = 'utf8' THEN 'utf-8'
+        WHEN bare = 'utf16le' THEN 'utf-16le'
+        WHEN bare ~ '^(windows|win|cp)125[012]$' THEN 'windows-' || right(bare, 4)
+        WHEN bare IN ('shiftjis', 'sjis', 'cp932') THEN 'shift_jis'
+        WHEN bare = 'gb18030' THEN bare
+    END
+    FROM translate(keyword, '-_ ', '') AS bare
+$$;
 
 CREATE OR REPLACE FUNCTION pgexport.check_decimal(options jsonb)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -77,7 +106,7 @@ BEGIN
     RETURN options_for.options - ARRAY(SELECT jsonb_object_keys(options_for.options - f.options) FROM pgexport.formats() AS f WHERE f.name = format);
 END $$;
 
--- Every option, from the job, the report or the defaults.
+-- Every option, from the job, the report, the locale or the defaults.
 CREATE OR REPLACE FUNCTION pgexport.resolved_options(format text, of_report jsonb, of_job jsonb)
 RETURNS jsonb LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -89,6 +118,9 @@ BEGIN
     options := pgexport.options_for(format, coalesce(of_report, '{}') || coalesce(of_job, '{}'));
     IF options ? 'decimal' THEN
         PERFORM pgexport.check_decimal(options);
+    END IF;
+    IF options ? 'locale' AND (format = 'xlsx' OR format = 'csv' AND NOT options @> '{"profile": "data"}') THEN
+        options := coalesce(pgexport.locale_habits(options ->> 'locale'), '{}') || options;
     END IF;
     RETURN '{"time_zone": "UTC", "profile": "spreadsheet", "decimal": ".", "header": true, "sheet_name": "Export"}'
         || jsonb_build_object('delimiter', CASE options ->> 'decimal' WHEN ',' THEN ';' ELSE ',' END)

@@ -12,6 +12,7 @@ BEGIN
     job := pgexport.normal_request(job);
     IF job.query IS NOT NULL THEN
         parts.options := pgexport.resolved_options(job.format, NULL, job.options);
+        parts.column_formats := job.column_formats;
         RETURN;
     END IF;
 
@@ -83,6 +84,7 @@ BEGIN
         'key_ordered', coalesce(parts.key_ordered, false),
         'keyset', coalesce(report.consistency = 'keyset', false),
         'labels', coalesce(report.labels, '{}') || coalesce(job.labels, '{}'),
+        'column_formats', parts.column_formats,
         'unescaped_columns', coalesce(report.unescaped_columns, '{}'),
         'json_fields', parts.json_fields,
         'format', job.format,

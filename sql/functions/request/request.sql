@@ -46,6 +46,7 @@ BEGIN
 
     job.options := nullif(pgexport.options_for(job.format, pgexport.normal_options(job.options)), '{}');
     job.labels := pgexport.normal_labels(job.labels);
+    job.column_formats := pgexport.normal_column_formats(job.column_formats);
     job.columns := pgexport.normal_list('columns', job.columns);
     job.order_by := pgexport.normal_list('order_by', job.order_by);
     job.params := pgexport.normal_object('params', job.params, '{"year": 2024}');
@@ -93,6 +94,9 @@ BEGIN
     parts.json_fields := selected.json_fields;
     IF job.labels - report.allowed_columns <> '{}' THEN
         PERFORM pgexport.exportable_column('labels', name, report, source) FROM jsonb_object_keys(job.labels) AS name;
+    END IF;
+    IF num_nonnulls(job.column_formats, report.column_formats) > 0 THEN
+        parts.column_formats := pgexport.resolved_column_formats(job, report, source);
     END IF;
 
     IF report.tenant_column IS NOT NULL THEN
