@@ -32,6 +32,8 @@ type Presentation struct {
 	Labels           map[string]string `json:"labels"`
 	UnescapedColumns []string          `json:"unescaped_columns"`
 	JSONFields       []string          `json:"json_fields,omitempty"`
+
+	ColumnFormats map[string]format.ColumnFormat `json:"column_formats,omitempty"`
 }
 
 // UnmarshalJSON reads the one object that pgexport.job_plan returns.
@@ -68,7 +70,7 @@ func (p Presentation) columns(described []source.Column) []format.Column {
 			header = c.Name
 		}
 		columns[i] = format.Column{
-			Name: c.Name, Header: header, OID: c.OID, Typmod: c.Typmod,
+			Name: c.Name, Header: header, OID: c.OID, Typmod: c.Typmod, Format: p.ColumnFormats[c.Name],
 			Unescaped: slices.Contains(p.UnescapedColumns, c.Name), JSONField: slices.Contains(p.JSONFields, c.Name),
 		}
 	}

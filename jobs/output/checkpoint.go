@@ -28,6 +28,7 @@ type Checkpoint struct {
 	Segments []store.Segment     `json:"segments"`
 	SHA256   []byte              `json:"sha256"` // the hash's state, not its sum
 	Gzip     *compress.GzipState `json:"gzip,omitempty"`
+	Warnings format.Warnings     `json:"warnings,omitempty"`
 }
 
 // Resumable reports whether a file can have checkpoints. It leaves out zip, and zstd: a resumed
@@ -94,8 +95,26 @@ func (f *File) Resume(ctx context.Context, rows format.Format, from Checkpoint, 
 	} else if f.compressor, err = compress.NewWriter(f, f.compression, f.target.EntryName); err != nil {
 		return nil, err
 	}
-	f.encoder, err = rows.NewEncoder(f.compressor, continued)
-	return c, err
+	return c, c.startEncoder(continued)
+}
+
+// startEncoder starts one that goes on from the last checkpoint's warnings.
+func (c *Checkpointer) startEncoder(continued bool) (err error) {
+	if c.encoder, err = c.NewEncoder(c.compressor, continued); err == nil && c.last.Warnings != nil {
+		c.encoder = warnedEncoder{c.encoder, c.last.Warnings}
+	}
+	return err
+}
+
+type warnedEncoder struct {
+	format.Encoder
+	earlier format.Warnings
+}
+
+func (e warnedEncoder) Warnings() (all format.Warnings) {
+	all.Merge(e.earlier)
+	all.Merge(e.Encoder.Warnings())
+	return all
 }
 
 // Written makes a checkpoint at upTo, if the segment is full.
@@ -106,7 +125,8 @@ func (c *Checkpointer) Written(ctx context.Context, upTo []string) (err error) {
 	if err := c.encoder.Close(); err != nil { // the only way to flush it
 		return err
 	}
-	if c.encoder, err = c.NewEncoder(c.compressor, true); err != nil {
+	c.last.Warnings = c.encoder.Warnings()
+	if err := c.startEncoder(true); err != nil {
 		return err
 	}
 	if c.gzip != nil {
