@@ -23,6 +23,7 @@ func benchCSV(r *rig, out *report) {
 		spreadsheet = r.ourOrders("pgexport CSV, spreadsheet", spreadsheetJob)
 		single      = r.ourOrders("pgexport CSV, data, one connection", dataJob, "--parallel", "1")
 		keyset      = r.ourOrders("pgexport CSV, data, keyset", `{"report": "orders_keyset", "options": {"profile": "data"}}`)
+		many        = r.afterMany("pgexport CSV, a daemon's fifteenth (one run)", export{db: r.database, jobs: []string{spreadsheetJob}, rows: r.rows})
 		psql        = r.psql("psql COPY", copySQL("orders"), "")
 		unordered   = r.psql("psql COPY, in no order", "COPY orders TO STDOUT (FORMAT csv, HEADER)", "")
 		byKey       = r.peer("encoding/csv, paged by key", "keyset", "orders")
@@ -34,7 +35,7 @@ func benchCSV(r *rig, out *report) {
 		psqlJSON    = r.psql("psql COPY of row_to_json", "COPY (SELECT row_to_json(o) FROM orders o ORDER BY id) TO STDOUT", "")
 	)
 	byOffset.once = true
-	all := r.race(data, spreadsheet, single, keyset, psql, unordered, byKey, byOffset, gzip, psqlGzip, psqlPigz, jsonl, psqlJSON)
+	all := r.race(data, spreadsheet, single, keyset, many, psql, unordered, byKey, byOffset, gzip, psqlGzip, psqlPigz, jsonl, psqlJSON)
 	out.addTable(thousands(r.rows)+" orders", all)
 	out.addChart("CSV, "+thousands(r.rows)+" orders", data, spreadsheet, psql, byKey)
 	out.addChart("gzip CSV, "+thousands(r.rows)+" orders", gzip, psqlPigz, psqlGzip)
@@ -42,33 +43,11 @@ func benchCSV(r *rig, out *report) {
 	out.atMost("CSV `data`: time, against `psql -c COPY > file`", data.seconds/psql.seconds, 1, "×")
 	out.atMost("CSV `spreadsheet`: time, against the same", spreadsheet.seconds/psql.seconds, 1.15, "×")
 	out.atMost("CSV `keyset`: time, against `snapshot` on one connection", keyset.seconds/single.seconds, 1.15, "×")
-	out.atLeast("gzip: speed, against `psql | gzip`", psqlGzip.seconds/gzip.seconds, 2.8, "×")
+	out.atLeast("gzip: speed, against `psql | gzip`", psqlGzip.seconds/gzip.seconds, 3, "×")
 	out.atLeast("gzip: speed, against `psql | pigz`", psqlPigz.seconds/gzip.seconds, 1.5, "×")
 	out.atMost("gzip: size, against the smaller of those two", gzip.fileMB/min(psqlGzip.fileMB, psqlPigz.fileMB), 1.05, "×")
 	out.atMost("JSONL: time, against psql's COPY of `row_to_json`", jsonl.seconds/psqlJSON.seconds, 1.25, "×")
-	out.atMost("One CSV job: peak memory", max(data.peakMB, spreadsheet.peakMB, single.peakMB, keyset.peakMB, gzip.peakMB), 64, " MB")
-}
-
-func benchTyped(r *rig, out *report) {
-	rows := r.rows / 2
-	r.firstOrders("half", rows)
-	ours := func(name, format string) *contender {
-		return r.ours(name, export{db: r.database, jobs: []string{fmt.Sprintf(`{"report": "half", "format": %q}`, format)}, rows: rows})
-	}
-	var (
-		xlsx     = ours("pgexport XLSX", "xlsx")
-		excelize = r.peer("pgx into excelize's stream writer", "excelize", "half")
-		parquet  = ours("pgexport Parquet", "parquet")
-		generic  = r.peer("pgx into parquet-go's generic writer", "parquet", "half")
-	)
-	out.addTable(thousands(rows)+" orders", r.race(xlsx, excelize, parquet, generic))
-	out.addChart("XLSX, "+thousands(rows)+" orders", xlsx, excelize)
-	out.addChart("Parquet, "+thousands(rows)+" orders", parquet, generic)
-
-	out.atLeast("XLSX: speed, against excelize's stream writer", excelize.seconds/xlsx.seconds, 9, "×")
-	out.atMost("XLSX: peak memory", xlsx.peakMB, 64, " MB")
-	out.atLeast("Parquet: speed, against parquet-go's generic writer", generic.seconds/parquet.seconds, 2, "×")
-	out.atMost("Parquet: peak memory", parquet.peakMB, 192, " MB")
+	out.atMost("One CSV job: peak memory, also after many", max(data.peakMB, many.peakMB, spreadsheet.peakMB, single.peakMB, keyset.peakMB, gzip.peakMB), 64, " MB")
 }
 
 func benchMixed(r *rig, out *report) {

@@ -22,6 +22,8 @@ type section struct {
 var sections = []section{
 	{"csv", benchCSV},
 	{"typed", benchTyped},
+	{"cell", benchLargeCell},
+	{"presentation", benchPresentation},
 	{"mixed", benchMixed},
 	{"latency", benchLatency},
 	{"claim", benchClaim},
