@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"pgexport/daemon/internal/destination"
 	"pgexport/daemon/internal/templates"
 )
 
@@ -45,6 +46,8 @@ type Config struct {
 	// Templates is a directory whose files replace the built-in pages and mail.
 	Templates string
 	Notices   NoticeConfig
+
+	Destinations destination.Config
 
 	// Once stops the daemon when the queue is empty.
 	Once bool

@@ -123,6 +123,9 @@ func newDaemon(s *shared, port net.Listener) (*daemon, error) {
 	if s.config.hasOwnSource() { // or else the source shows the backends of feeds too
 		d.upkeep = append(d.upkeep, newBackendWatcher(s, "primary", s.primary))
 	}
+	if s.config.OnlyJob == nil {
+		d.upkeep = append(d.upkeep, newCourier(s)) // ends before the notices do, which it adds to
+	}
 	if !s.config.Once {
 		d.upkeep = append(d.upkeep, newScheduler(s))
 	}

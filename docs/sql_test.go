@@ -11,17 +11,19 @@ import (
 
 var internalColumns = map[string][]string{
 	"export_jobs": strings.Fields(`queue_order request_hash enqueued_for lane in_small_lane claim
-		wal_position backend_pids snapshot_at checkpoint store_id file_key features made_in`),
-	"export_schedules": {"counts_from", "retry_at", "by_application", "made_in"},
+		wal_position backend_pids snapshot_at checkpoint store_id file_key features made_in has_members`),
+	"export_destinations": {"made_in"},
+	"export_schedules":    {"counts_from", "retry_at", "by_application", "made_in"},
 }
 
 func TestEveryPublicColumnIsDocumented(t *testing.T) {
 	t.Parallel()
 	db := pgtest.New(t)
 	pagesOf := map[string]string{
-		"export_jobs":      read(t, "sql.md") + read(t, "requests.md"),
-		"export_reports":   read(t, "reports.md"),
-		"export_schedules": read(t, "schedules.md"),
+		"export_jobs":         read(t, "sql.md") + read(t, "requests.md"),
+		"export_destinations": read(t, "destinations.md"),
+		"export_reports":      read(t, "reports.md"),
+		"export_schedules":    read(t, "schedules.md"),
 	}
 	for _, column := range pgtest.Value[[]string](t, db, `
 		SELECT array_agg(table_name || ' ' || column_name) FROM information_schema.columns

@@ -13,6 +13,11 @@ type QueueGauges struct {
 		Report                      string  `json:"report"`
 		OldestUnacknowledgedSeconds float64 `json:"oldest_seconds"`
 	} `json:"feeds"`
+	Deliveries struct {
+		Pending       int64   `json:"pending"`
+		Failed        int64   `json:"failed"`
+		OldestSeconds float64 `json:"oldest_seconds"`
+	} `json:"deliveries"`
 	FailingSchedules    int64   `json:"failing_schedules"`
 	OldestQueuedSeconds float64 `json:"oldest_queued_seconds"`
 	StaleJobs           int64   `json:"stale_jobs"`

@@ -75,7 +75,7 @@ func (db *DB) List(ctx context.Context, s Selection) ([]Job, error) {
 const publicFields = `pgexport.export_jobs j, LATERAL (
 	SELECT * FROM json_each(to_json(j)) WITH ORDINALITY
 	WHERE key <> ALL ('{queue_order, request_hash, enqueued_for, lane, in_small_lane, claim, wal_position,
-		backend_pids, snapshot_at, checkpoint, store_id, file_key, features}')
+		backend_pids, snapshot_at, checkpoint, store_id, file_key, features, has_members}')
 	UNION ALL
 	SELECT 'waiting_for', to_json(pgexport.waiting_for(j.id)), NULL) AS f (key, value, place)`
 

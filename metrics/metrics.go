@@ -25,7 +25,7 @@ type State struct {
 // Metrics counts what one daemon does.
 type Metrics struct {
 	finished, rows, bytes, downloads *prometheus.CounterVec
-	reaped                           prometheus.Counter
+	reaped, delivered, undelivered   prometheus.Counter
 	queueWait, run                   *prometheus.HistogramVec
 }
 
@@ -60,6 +60,7 @@ func New(registry prometheus.Registerer, version string, state func() State) *Me
 	histogram := func(name, help string, labels ...string) *prometheus.HistogramVec {
 		return factory.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: secondsBuckets}, labels)
 	}
+	deliveries := counter("delivery_attempts_total", "This daemon's attempts to deliver a file to its destination.", "result")
 	return &Metrics{
 		finished:  counter("jobs_finished_total", "Jobs that this daemon ended.", "report", "status", "error_code"),
 		rows:      counter("rows_total", "Rows in the files that this daemon published.", "report"),
@@ -68,6 +69,8 @@ func New(registry prometheus.Registerer, version string, state func() State) *Me
 		reaped:    counter("reaped_total", "Jobs that this daemon took back after their leases ran out.").WithLabelValues(),
 		queueWait: histogram("queue_wait_seconds", "Time from when a job was due to the start of an attempt.", "report"),
 		run:       histogram("run_seconds", "Duration of the attempts that published a file.", "report", "format"),
+
+		delivered: deliveries.WithLabelValues("delivered"), undelivered: deliveries.WithLabelValues("failed"),
 	}
 }
 
@@ -103,6 +106,15 @@ func (m *Metrics) Reaped(job jobs.TakenBack) {
 // Download records an answer to a link.
 func (m *Metrics) Download(code int) {
 	m.downloads.WithLabelValues(strconv.Itoa(code)).Inc()
+}
+
+// Delivery records the end of an attempt to deliver a file.
+func (m *Metrics) Delivery(delivered bool) {
+	if delivered {
+		m.delivered.Inc()
+	} else {
+		m.undelivered.Inc()
+	}
 }
 
 func oneIf(condition bool) float64 {

@@ -27,6 +27,10 @@ var (
 		"Webhooks and mails not yet sent.", nil, nil)
 	oldestUnacknowledgedDesc = prometheus.NewDesc("pgexport_oldest_unacknowledged_seconds",
 		"Age of a feed's oldest file that its consumer has not acknowledged.", []string{"report"}, nil)
+	undeliveredDesc = prometheus.NewDesc("pgexport_undelivered_files",
+		"Files that are owed to a destination.", []string{"status"}, nil)
+	oldestUndeliveredDesc = prometheus.NewDesc("pgexport_oldest_undelivered_seconds",
+		"Age of the oldest of those whose destination is not paused.", nil, nil)
 	failingSchedulesDesc = prometheus.NewDesc("pgexport_failing_schedules",
 		"Schedules that cannot insert their job, or whose last job failed.", nil, nil)
 	pausedDesc = prometheus.NewDesc("pgexport_paused",
@@ -49,7 +53,7 @@ func NewTable(db *jobs.DB) *Table {
 func (t *Table) Describe(ch chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		jobsDesc, oldestQueuedDesc, staleJobsDesc, storedBytesDesc, overdueFilesDesc, pendingNoticesDesc, pausedDesc,
-		oldestUnacknowledgedDesc, failingSchedulesDesc,
+		oldestUnacknowledgedDesc, undeliveredDesc, oldestUndeliveredDesc, failingSchedulesDesc,
 	} {
 		ch <- desc
 	}
@@ -74,6 +78,9 @@ func (t *Table) Collect(ch chan<- prometheus.Metric) {
 	for _, f := range queue.Feeds {
 		gauge(oldestUnacknowledgedDesc, f.OldestUnacknowledgedSeconds, f.Report)
 	}
+	gauge(undeliveredDesc, float64(queue.Deliveries.Pending), "pending")
+	gauge(undeliveredDesc, float64(queue.Deliveries.Failed), "failed")
+	gauge(oldestUndeliveredDesc, queue.Deliveries.OldestSeconds)
 	gauge(failingSchedulesDesc, float64(queue.FailingSchedules))
 	gauge(oldestQueuedDesc, queue.OldestQueuedSeconds)
 	gauge(staleJobsDesc, float64(queue.StaleJobs))

@@ -78,6 +78,42 @@ CREATE TABLE pgexport.daemons (
     abilities text[] DEFAULT '{source}'::text[] NOT NULL
 );
 
+CREATE TABLE pgexport.deliveries (
+    job_id uuid NOT NULL,
+    destination text NOT NULL,
+    path text NOT NULL,
+    finished_at timestamp with time zone NOT NULL,
+    due_at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
+    claim uuid,
+    attempts integer DEFAULT 0 NOT NULL,
+    failing_since timestamp with time zone,
+    CONSTRAINT deliveries_attempts_check CHECK ((attempts >= 0))
+);
+
+CREATE TABLE pgexport.drafts (
+    claim uuid NOT NULL,
+    job_id uuid NOT NULL,
+    destination text NOT NULL,
+    url text NOT NULL,
+    name text NOT NULL,
+    handle text NOT NULL,
+    noted_at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
+    due_at timestamp with time zone DEFAULT clock_timestamp() NOT NULL
+);
+
+CREATE TABLE pgexport.export_destinations (
+    name text NOT NULL,
+    url text NOT NULL,
+    path text DEFAULT '{report}-{date}-{id}'::text NOT NULL,
+    tenant_id text,
+    secret text,
+    host_key text,
+    public_key text,
+    paused boolean DEFAULT false NOT NULL,
+    made_in text,
+    CONSTRAINT export_destinations_tenant_id_check CHECK ((tenant_id <> ''::text))
+);
+
 CREATE TABLE pgexport.export_events (
     id bigint NOT NULL,
     job_id uuid NOT NULL,
@@ -157,7 +193,13 @@ CREATE TABLE pgexport.export_jobs (
     skip_if_empty boolean,
     made_in text,
     column_formats jsonb,
+    destination text,
+    delivery_status text,
+    delivered_at timestamp with time zone,
+    delivery_error text,
+    has_members boolean,
     CONSTRAINT acknowledged_has_marked CHECK (((acknowledged_at IS NULL) OR (sequence IS NOT NULL))),
+    CONSTRAINT delivered_has_a_time CHECK (((NOT (delivery_status IS DISTINCT FROM 'delivered'::text)) = (delivered_at IS NOT NULL))),
     CONSTRAINT done_has_a_file CHECK (
 CASE
     WHEN (status = 'done'::text) THEN (num_nulls(file_location, file_sha256, file_key, store_id) = 0)
@@ -170,6 +212,7 @@ END),
     CONSTRAINT export_jobs_attempts_check CHECK ((attempts >= 0)),
     CONSTRAINT export_jobs_bytes_done_check CHECK ((bytes_done >= 0)),
     CONSTRAINT export_jobs_compression_check CHECK ((compression = ANY (ARRAY['none'::text, 'gzip'::text, 'zstd'::text, 'zip'::text]))),
+    CONSTRAINT export_jobs_delivery_status_check CHECK ((delivery_status = ANY (ARRAY['pending'::text, 'delivered'::text, 'skipped'::text, 'failed'::text, 'cancelled'::text]))),
     CONSTRAINT export_jobs_enqueued_for_check CHECK ((enqueued_for = ANY (ARRAY['now'::text, 'later'::text]))),
     CONSTRAINT export_jobs_file_sha256_check CHECK ((length(file_sha256) = 64)),
     CONSTRAINT export_jobs_format_check CHECK ((format = ANY (ARRAY['csv'::text, 'xlsx'::text, 'jsonl'::text, 'parquet'::text]))),
@@ -182,6 +225,7 @@ END),
     CONSTRAINT failed_has_a_code CHECK (((status <> 'failed'::text) OR (error_code IS NOT NULL))),
     CONSTRAINT feed_file_is_kept CHECK (((sequence IS NULL) OR (store_id !~~ 'temporary-%'::text))),
     CONSTRAINT file_kept_until_acknowledged CHECK (((status <> 'done'::text) OR (sequence IS NULL) OR (acknowledged_at IS NOT NULL) OR (expires_at IS NULL))),
+    CONSTRAINT file_kept_until_delivered CHECK (((delivery_status <> 'pending'::text) OR ((status = 'done'::text) AND (expires_at IS NULL) AND (store_id !~~ 'temporary-%'::text)))),
     CONSTRAINT has_a_place CHECK ((num_nulls(queue_order, lane) = 0)),
     CONSTRAINT report_or_query CHECK (((num_nonnulls(report, query) = 1) OR ((erased_at IS NOT NULL) AND (query IS NULL)))),
     CONSTRAINT running_is_claimed CHECK (
@@ -349,6 +393,12 @@ ALTER TABLE ONLY pgexport.cancel_requests
     ADD CONSTRAINT cancel_requests_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY pgexport.daemons
     ADD CONSTRAINT daemons_pkey PRIMARY KEY (name);
+ALTER TABLE ONLY pgexport.deliveries
+    ADD CONSTRAINT deliveries_pkey PRIMARY KEY (job_id);
+ALTER TABLE ONLY pgexport.drafts
+    ADD CONSTRAINT drafts_pkey PRIMARY KEY (claim);
+ALTER TABLE ONLY pgexport.export_destinations
+    ADD CONSTRAINT export_destinations_pkey PRIMARY KEY (name);
 ALTER TABLE ONLY pgexport.export_events
     ADD CONSTRAINT export_events_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY pgexport.export_jobs
@@ -370,6 +420,8 @@ ALTER TABLE ONLY pgexport.notices
 ALTER TABLE ONLY pgexport.turns
     ADD CONSTRAINT turns_pkey PRIMARY KEY (lane, priority, turn);
 CREATE INDEX cancel_requests_job ON pgexport.cancel_requests USING btree (job_id);
+CREATE INDEX deliveries_due ON pgexport.deliveries USING btree (destination, due_at);
+CREATE INDEX deliveries_path ON pgexport.deliveries USING btree (destination, hashtext(path), finished_at);
 CREATE INDEX export_events_job ON pgexport.export_events USING btree (job_id);
 CREATE INDEX export_events_joined ON pgexport.export_events USING btree (((detail ->> 'idempotency_key'::text))) WHERE (kind = 'joined'::text);
 CREATE UNIQUE INDEX export_jobs_enqueued_once ON pgexport.export_jobs USING btree (request_hash, enqueued_for) WHERE ((enqueued_for IS NOT NULL) AND (status = ANY (ARRAY['queued'::text, 'running'::text])));
@@ -384,6 +436,7 @@ CREATE INDEX export_jobs_running ON pgexport.export_jobs USING btree (started_at
 CREATE INDEX export_jobs_schedule ON pgexport.export_jobs USING btree (schedule, finished_at) WHERE (schedule IS NOT NULL);
 CREATE INDEX export_jobs_small ON pgexport.export_jobs USING btree (COALESCE(report, ''::text), features, priority DESC, COALESCE(tenant_id, ''::text) COLLATE "C", run_at, queue_order) WHERE ((status = 'queued'::text) AND (lane = 'small'::text));
 CREATE INDEX export_jobs_unacknowledged ON pgexport.export_jobs USING btree (report, finished_at) WHERE ((status = 'done'::text) AND (sequence IS NOT NULL) AND (acknowledged_at IS NULL));
+CREATE INDEX export_jobs_undelivered ON pgexport.export_jobs USING btree (destination, report, COALESCE(tenant_id, ''::text), sequence) WHERE ((status = 'done'::text) AND ((delivery_status = 'pending'::text) OR ((delivery_status = 'failed'::text) AND (acknowledged_at IS NULL))));
 CREATE INDEX export_jobs_unsized ON pgexport.export_jobs USING btree (COALESCE(report, ''::text), features, priority DESC, COALESCE(tenant_id, ''::text) COLLATE "C", run_at DESC, queue_order DESC) WHERE ((status = 'queued'::text) AND (lane = 'unsized'::text));
 CREATE INDEX export_schedules_due ON pgexport.export_schedules USING btree (next_run_at) WHERE (NOT paused);
 CREATE INDEX export_schedules_listing ON pgexport.export_schedules USING btree (tenant_id, requested_by);

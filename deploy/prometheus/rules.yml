@@ -123,6 +123,14 @@ groups:
           summary: A file of the feed {{ $labels.report }} has waited {{ $value | humanizeDuration }} for its consumer.
           runbook_url: docs/runbook.md#feed-unacknowledged
 
+      - alert: PgexportDeliveryLate
+        expr: max by (job) (pgexport_oldest_undelivered_seconds) > 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A file has waited {{ $value | humanizeDuration }} for its destination.
+          runbook_url: docs/runbook.md#delivery-late
+
       - alert: PgexportScheduleFailing
         expr: max by (job) (pgexport_failing_schedules) > 0
         for: 5m

@@ -127,6 +127,21 @@ tests:
               summary: "Webhooks or mails have been waiting for half an hour: 2 now."
               runbook_url: docs/runbook.md#notices-stuck
 
+  - name: a file that waits for its destination
+    interval: 1m
+    input_series:
+      - {series: 'pgexport_oldest_undelivered_seconds{job="pgexport", instance="a"}', values: 0+60x70}
+      - {series: 'pgexport_oldest_undelivered_seconds{job="pgexport", instance="b"}', values: 0+60x70}
+    alert_rule_test:
+      - {alertname: PgexportDeliveryLate, eval_time: 65m}
+      - alertname: PgexportDeliveryLate
+        eval_time: 66m
+        exp_alerts:
+          - exp_labels: {job: pgexport, severity: warning}
+            exp_annotations:
+              summary: A file has waited 1h 6m 0s for its destination.
+              runbook_url: docs/runbook.md#delivery-late
+
   - name: failures whose counters start at 1 and 2
     interval: 1m
     input_series:

@@ -27,6 +27,7 @@ func TestInteropDashboardAndRules(t *testing.T) {
 		CREATE VIEW broken AS SELECT 1 / (id - id) AS n FROM orders;
 		INSERT INTO pgexport.export_reports (name, source) VALUES ('broken', 'broken');
 		INSERT INTO pgexport.export_schedules (name, cron, job) VALUES ('yearly', '0 0 1 1 *', '{"report": "all_orders"}');
+		INSERT INTO pgexport.export_destinations (name, url) VALUES ('refusing', 'file:///outside/any/root');
 		INSERT INTO pgexport.notices (job_id, kind, payload, due_at) VALUES (gen_random_uuid(), 'mail', '{}', 'infinity');
 		INSERT INTO pgexport.loose_files VALUES ('file', 'a lost store', gen_random_uuid(), NULL, now() - interval '1 hour')`)
 
@@ -66,7 +67,7 @@ func TestInteropDashboardAndRules(t *testing.T) {
 	for range 3 {
 		s.WaitFor(s.Insert(`{"report": "broken"}`), "failed")
 	}
-	fed := s.WaitFor(s.Insert(rig.FeedJob), "done").ID
+	fed := s.WaitFor(s.Insert(strings.Replace(rig.FeedJob, "{", `{"destination": "refusing", `, 1)), "done").ID
 	occupyBoth()
 	waiting := s.Insert(`{"report": "all_orders"}`)
 	s.DBA.Exec(t, "UPDATE pgexport.export_jobs SET finished_at = now() - interval '2 days' WHERE id = $1", fed)
@@ -115,7 +116,7 @@ func TestInteropDashboardAndRules(t *testing.T) {
 		"PgexportQueueWaiting": {positive}, "PgexportStaleJobs": {1}, "PgexportOldSnapshot": {positive},
 		"PgexportFailureRate": {4.0 / 9}, "PgexportReportFailing": {1, 3},
 		"PgexportListenerDown": {0}, "PgexportOverdueFiles": {1}, "PgexportNoticesStuck": {1},
-		"PgexportFeedUnacknowledged": {positive}, "PgexportScheduleFailing": {1},
+		"PgexportFeedUnacknowledged": {positive}, "PgexportDeliveryLate": {positive}, "PgexportScheduleFailing": {1},
 	})
 
 	s.Set("paused = true")

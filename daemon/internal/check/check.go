@@ -51,7 +51,7 @@ type checkup struct {
 }
 
 // Run tells found of each result, and leaves out the checks that depend on one that has failed.
-func Run(ctx context.Context, config daemon.Config, tenant string, found func(Finding)) error {
+func Run(ctx context.Context, config daemon.Config, tenant, destination string, found func(Finding)) error {
 	db, err := jobs.Connect(config.Database, 1)
 	if err != nil {
 		return err
@@ -70,6 +70,7 @@ func Run(ctx context.Context, config daemon.Config, tenant string, found func(Fi
 		c.checkListen(ctx)
 		c.checkSource(ctx)
 		c.checkSchedules(ctx)
+		c.checkDestinations(ctx, destination)
 		c.checkDaemons(ctx)
 		c.checkLinks(ctx)
 	}

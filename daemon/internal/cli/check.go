@@ -14,7 +14,8 @@ type checkCommand struct {
 	linkAndNoticeFlags
 	jsonFlag
 
-	Tenant string `placeholder:"ID" help:"The tenant to read reports as. Default: zeros, which suit a number, text or UUID."`
+	Tenant      string `placeholder:"ID" help:"The tenant to read reports as. Default: zeros, which suit a number, text or UUID."`
+	Destination string `placeholder:"NAME" help:"Deliver a small file there, and remove it. No other destination is written to."`
 }
 
 func (*checkCommand) Help() string {
@@ -23,6 +24,7 @@ func (*checkCommand) Help() string {
 Examples:
 
 	pgexport check --database-url postgres://exporter@db/shop --storage /var/lib/pgexport
+	pgexport check --secrets /etc/pgexport/secrets --destination acme
 	pgexport check --json | jq '.[] | select(.result != "ok")'`
 }
 
@@ -35,7 +37,7 @@ func (c *checkCommand) Run(ctx context.Context) error {
 
 	var findings []check.Finding
 	failures := 0
-	err = check.Run(ctx, config, c.Tenant, func(f check.Finding) {
+	err = check.Run(ctx, config, c.Tenant, c.Destination, func(f check.Finding) {
 		if findings = append(findings, f); f.Failed() {
 			failures++
 		}

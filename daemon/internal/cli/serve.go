@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"pgexport/daemon"
+	"pgexport/daemon/internal/destination"
 )
 
 // daemonFlags say where a daemon reads and writes, and how much at once.
@@ -21,12 +22,16 @@ type daemonFlags struct {
 	Workers   int           `default:"4" help:"Jobs at once, besides small ones."`
 	Parallel  int           `default:"2" help:"Connections that one large job may use."`
 	Lease     time.Duration `default:"30s" help:"How long a silent worker keeps a job."`
+
+	Secrets         string `placeholder:"DIR" help:"Where the JSON files are that destinations name as their secret."`
+	DestinationRoot string `placeholder:"DIR" help:"What file:// destinations must lie under. Default: none are allowed."`
 }
 
 func (f daemonFlags) config() (daemon.Config, error) {
 	config := daemon.Config{
 		Storage: f.Storage, FileMode: fs.FileMode(f.FileMode),
 		Workers: f.Workers, Parallel: f.Parallel, Lease: f.Lease,
+		Destinations: destination.Config{Secrets: f.Secrets, Root: f.DestinationRoot, FileMode: fs.FileMode(f.FileMode)},
 	}
 	var err error
 	if config.Database, err = f.database(); err != nil {

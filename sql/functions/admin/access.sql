@@ -15,7 +15,7 @@ RETURNS TABLE (privilege text, object text) LANGUAGE sql STABLE SET search_path 
     FROM (VALUES
         ('{app,adhoc,daemon,monitor}', 'SELECT', '{
             export_jobs, export_reports, export_settings, export_events, export_schedules,
-            export_queue, export_running, export_daemons
+            export_destinations, export_queue, export_running, export_daemons
         }'),
         ('{app,adhoc,daemon,monitor}', 'EXECUTE', '{
             schema_version, job_sql, waiting_for, check_reports
@@ -23,7 +23,7 @@ RETURNS TABLE (privilege text, object text) LANGUAGE sql STABLE SET search_path 
         ('{app,adhoc}', 'INSERT', '{export_jobs}'),
         ('{app,adhoc}', 'EXECUTE', '{
             enqueue, job_from_json, admit_job, prepare_job, join_job, refuse,
-            cancel, retry, acknowledge, reap,
+            cancel, retry, acknowledge, redeliver, reap,
             schedule, unschedule, discard, download_name(uuid),
             download_url, erase, describe_report
         }'),
@@ -37,6 +37,8 @@ RETURNS TABLE (privilege text, object text) LANGUAGE sql STABLE SET search_path 
             announce_daemon, retire_daemon, queue_gauges, history_gauges,
             attend_lineages, judge_lineage, held_back,
             find_link, describe_link, record_download, cancel_by_link, link_servers, prune_delivery,
+            claim_deliveries, renew_delivery, finish_delivery, fail_delivery, release_delivery,
+            note_draft, forget_draft, claim_leftovers,
             claim_notices, prepare_mail, mail_for, close_notice, fail_notice
         }')
     ) AS grants (levels, privilege, names), unnest(names::text[]) AS name

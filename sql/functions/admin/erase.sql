@@ -42,6 +42,7 @@ BEGIN
         query = NULL, requested_by = NULL, app_role = NULL, params = NULL, filters = NULL,
         columns = NULL, labels = NULL, column_formats = NULL, order_by = NULL, options = NULL, file_name = NULL,
         idempotency_key = NULL, notify_email = NULL, metadata = NULL,
+        destination = NULL, delivery_error = NULL,
         return_url = NULL, attach_file = NULL, skip_if_empty = NULL,
         request_hash = NULL, enqueued_for = NULL, warnings = NULL, error = NULL
     WHERE j.id = ANY (ids);

@@ -18,6 +18,7 @@ SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS 
             (SELECT count(*) FROM pgexport.export_jobs WHERE status = 'done' AND expires_at < now() - interval '5 minutes')
             + (SELECT count(*) FROM pgexport.unneeded_files() WHERE noted_at < now() - interval '5 minutes'),
         'pending_notices', (SELECT count(*) FROM pgexport.notices),
+        'deliveries', to_jsonb(pgexport.undelivered_files()),
         'feeds', ARRAY(SELECT to_jsonb(f) FROM pgexport.unacknowledged_files() AS f),
         'failing_schedules', (SELECT count(*) FROM pgexport.failing_schedules()),
         'held', to_jsonb(pgexport.held_back()),

@@ -34,12 +34,13 @@ RETURNS bigint LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     RETURNING last_sequence
 $$;
 
--- Starts the file's retention. True only the first time.
+-- Starts the file's retention, unless a delivery is pending. True only the first time.
 CREATE OR REPLACE FUNCTION pgexport.acknowledge(id uuid)
 RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     UPDATE pgexport.export_jobs j
-    SET acknowledged_at = moment, expires_at = moment + pgexport.retention_of(j.report)
+    SET acknowledged_at = moment,
+        expires_at = CASE WHEN j.delivery_status IS DISTINCT FROM 'pending' THEN moment + pgexport.retention_of(j.report) END
     FROM clock_timestamp() AS moment
     WHERE j.id = acknowledge.id AND j.status = 'done' AND j.sequence IS NOT NULL AND j.acknowledged_at IS NULL;
     IF FOUND THEN

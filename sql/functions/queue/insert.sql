@@ -8,6 +8,7 @@ DECLARE
     later jsonb := jsonb_strip_nulls(jsonb_build_object(
         'attach_file', job.attach_file,
         'column_formats', job.column_formats,
+        'destination', job.destination,
         'skip_if_empty', job.skip_if_empty
     ));
 BEGIN
@@ -54,6 +55,7 @@ BEGIN
     job.idempotency_key := request.idempotency_key;
     job.notify_email    := request.notify_email;
     job.metadata        := request.metadata;
+    job.destination     := CASE WHEN request.destination IS NOT NULL THEN pgexport.checked_destination(request) END;
     job.return_url      := pgexport.normal_return_url(request.return_url);
     job.attach_file     := nullif(request.attach_file, false);
     job.skip_if_empty   := nullif(request.skip_if_empty, false);

@@ -1,0 +1,140 @@
+// Package s3 delivers files to a prefix in S3 or a compatible store. It needs only
+// the rights to put an object and to abort an upload.
+package s3
+
+import (
+	"bytes"
+	"context"
+	"crypto/md5"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go"
+	"golang.org/x/sync/errgroup"
+
+	"pgexport/jobs/store"
+)
+
+// bufferBudget is the memory for one file's parts, unless a single part is larger.
+const bufferBudget = 16 << 20
+
+// A Bucket takes even a small file as a multipart upload, since only that can be
+// taken away from a daemon that is about to publish it.
+type Bucket struct {
+	ctx    context.Context
+	client *s3.Client
+	name   string
+	prefix string
+}
+
+func (b *Bucket) key(name string) *string { return aws.String(path.Join(b.prefix, name)) }
+
+// Begin opens an upload, and returns its id.
+func (b *Bucket) Begin(name string) (string, error) {
+	created, err := b.client.CreateMultipartUpload(b.ctx, &s3.CreateMultipartUploadInput{Bucket: &b.name, Key: b.key(name)})
+	if err != nil {
+		return "", b.withRegionHint(err)
+	}
+	return aws.ToString(created.UploadId), nil
+}
+
+func (b *Bucket) withRegionHint(err error) error {
+	if response, ok := errors.AsType[*awshttp.ResponseError](err); ok && response.Response != nil {
+		if region := response.Response.Header.Get("X-Amz-Bucket-Region"); region != "" && region != b.client.Options().Region {
+			return fmt.Errorf("the url needs region=%s: %w", region, err)
+		}
+	}
+	return err
+}
+
+// partSize is the same for all of a file's parts, as some stores demand.
+func partSize(maxSize int64) int64 {
+	return min(maxSize+1, max(store.MinSegment, maxSize/store.MaxSegments+1))
+}
+
+func (b *Bucket) Write(name, uploadID string, content io.Reader, maxSize int64) (func() error, error) {
+	size := partSize(maxSize)
+	buffers := make(chan []byte, min(max(bufferBudget/size, 1), 3))
+	for range cap(buffers) {
+		buffers <- nil
+	}
+	parts := make([]types.CompletedPart, maxSize/size+1)
+	sending, ctx := errgroup.WithContext(b.ctx)
+
+	count := 0
+	var readErr error
+	for readErr == nil && ctx.Err() == nil {
+		buffer := <-buffers
+		if buffer == nil {
+			buffer = make([]byte, size)
+		}
+		var n int
+		if n, readErr = io.ReadFull(content, buffer); n == 0 && count > 0 {
+			break
+		}
+		if count == len(parts) {
+			readErr = fmt.Errorf("the file has more than the %d bytes that were expected", maxSize)
+			break
+		}
+		part := &parts[count]
+		count++
+		part.PartNumber = aws.Int32(int32(count))
+		sending.Go(func() error {
+			defer func() { buffers <- buffer }()
+			return b.sendPart(ctx, name, uploadID, part, buffer[:n])
+		})
+	}
+	if err := sending.Wait(); err != nil {
+		return nil, err
+	}
+	if readErr == nil {
+		return nil, context.Cause(b.ctx)
+	}
+	if readErr != io.EOF && readErr != io.ErrUnexpectedEOF { //nolint:errorlint // ReadFull's own, for the last part
+		return nil, readErr
+	}
+	return func() error { return b.complete(name, uploadID, parts[:count]) }, nil
+}
+
+// sendPart gives a checksum, which a bucket with Object Lock requires.
+func (b *Bucket) sendPart(ctx context.Context, name, uploadID string, part *types.CompletedPart, content []byte) error {
+	sum := md5.Sum(content)
+	sent, err := b.client.UploadPart(ctx, &s3.UploadPartInput{
+		Bucket: &b.name, Key: b.key(name), UploadId: &uploadID, PartNumber: part.PartNumber,
+		Body: bytes.NewReader(content), ContentMD5: aws.String(base64.StdEncoding.EncodeToString(sum[:])),
+	})
+	if err == nil {
+		part.ETag = sent.ETag
+	}
+	return err
+}
+
+func (b *Bucket) complete(name, uploadID string, parts []types.CompletedPart) error {
+	_, err := b.client.CompleteMultipartUpload(b.ctx, &s3.CompleteMultipartUploadInput{
+		Bucket: &b.name, Key: b.key(name), UploadId: &uploadID, MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
+	})
+	return err
+}
+
+func (b *Bucket) Discard(name, uploadID string) error {
+	_, err := b.client.AbortMultipartUpload(b.ctx, &s3.AbortMultipartUploadInput{Bucket: &b.name, Key: b.key(name), UploadId: &uploadID})
+	if api, ok := errors.AsType[smithy.APIError](err); ok && api.ErrorCode() == "NoSuchUpload" {
+		return nil
+	}
+	return err
+}
+
+func (b *Bucket) Remove(name string) error {
+	_, err := b.client.DeleteObject(b.ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: b.key(name)})
+	return err
+}
+
+// Close leaves the idle connections to end by silenceTimeout.
+func (b *Bucket) Close() error { return nil }

@@ -1,0 +1,145 @@
+package sftp
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pkg/sftp"
+	"golang.org/x/crypto/ssh"
+)
+
+// connectTimeout covers all from dialing to finding the directory.
+const connectTimeout = 30 * time.Second
+
+// Login is the part of a secret that SFTP uses. A server may ask for both a key and a password.
+type Login struct {
+	Password   string `json:"password"`
+	PrivateKey string `json:"private_key"`
+	Passphrase string `json:"passphrase"` // of the key
+}
+
+// Open connects to sftp://user@host:port/dir. The server must show one of hostKeys, a key to
+// a line, before it learns anything of the login.
+func Open(ctx context.Context, location *url.URL, hostKeys string, login Login) (*Server, error) {
+	pinned, err := parseHostKeys(hostKeys)
+	if err != nil {
+		return nil, err
+	}
+	methods, err := login.methods()
+	if err != nil {
+		return nil, err
+	}
+	address := net.JoinHostPort(location.Hostname(), cmp.Or(location.Port(), "22"))
+	conn, err := (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{conn: conn, dir: directoryOf(location), unwatch: context.AfterFunc(ctx, func() { _ = conn.Close() })}
+	err = s.start(address, &ssh.ClientConfig{
+		User: location.User.Username(), Auth: methods, HostKeyCallback: pinned.check, HostKeyAlgorithms: pinned.algorithms(),
+	})
+	if err != nil {
+		_ = s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// directoryOf reads /~/dir, and no path at all, from the user's home, as curl does.
+func directoryOf(location *url.URL) string {
+	if below, inHome := strings.CutPrefix(location.Path+"/", "/~/"); inHome {
+		return "./" + below
+	}
+	return cmp.Or(location.Path, ".")
+}
+
+func (s *Server) start(address string, config *ssh.ClientConfig) error {
+	if err := s.conn.SetDeadline(time.Now().Add(connectTimeout)); err != nil {
+		return err
+	}
+	session, channels, requests, err := ssh.NewClientConn(s.conn, address, config)
+	if err != nil {
+		return err
+	}
+	if s.client, err = sftp.NewClient(ssh.NewClient(session, channels, requests)); err != nil {
+		return fmt.Errorf("start SFTP: %w", err)
+	}
+	// It is not created, since nobody would look for files in a mistyped one.
+	if _, err := s.client.Stat(s.dir); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("the server has no directory %s; for one in the user's home, write /~/dir", s.dir)
+	}
+	return s.conn.SetDeadline(time.Time{})
+}
+
+func (l Login) methods() ([]ssh.AuthMethod, error) {
+	var methods []ssh.AuthMethod
+	if l.PrivateKey != "" {
+		key, err := ssh.ParsePrivateKey([]byte(l.PrivateKey))
+		if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked && l.Passphrase != "" {
+			key, err = ssh.ParsePrivateKeyWithPassphrase([]byte(l.PrivateKey), []byte(l.Passphrase))
+		}
+		if err != nil { // which may quote the key
+			return nil, errors.New("the secret's private_key is unreadable: want OpenSSH's format or PEM, and its passphrase if it has one")
+		}
+		methods = append(methods, ssh.PublicKeys(key))
+	}
+	if l.Password != "" {
+		// Servers that log in through PAM ask for the password as a question.
+		answer := func(_, _ string, questions []string, _ []bool) ([]string, error) {
+			return slices.Repeat([]string{l.Password}, len(questions)), nil
+		}
+		methods = append(methods, ssh.Password(l.Password), ssh.KeyboardInteractive(answer))
+	}
+	if methods == nil {
+		return nil, errors.New("the secret has neither a password nor a private_key")
+	}
+	return methods, nil
+}
+
+type hostKeys []ssh.PublicKey
+
+// parseHostKeys also takes the output of ssh-keyscan, whose host reads as a key's options.
+func parseHostKeys(text string) (hostKeys, error) {
+	var keys hostKeys
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			continue
+		}
+		key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(line))
+		if err != nil || line[0] == '@' { // such as @revoked
+			return nil, errors.New(`host_key is unreadable: want a key to a line, such as "ssh-ed25519 AAAAC3Nz..."`)
+		}
+		keys = append(keys, key)
+	}
+	if keys == nil {
+		return nil, errors.New("host_key holds no key")
+	}
+	return keys, nil
+}
+
+func (h hostKeys) check(_ string, _ net.Addr, shown ssh.PublicKey) error {
+	if slices.ContainsFunc(h, func(key ssh.PublicKey) bool { return bytes.Equal(key.Marshal(), shown.Marshal()) }) {
+		return nil
+	}
+	return fmt.Errorf("the server's key is %s %s, which is not the destination's host_key", shown.Type(), ssh.FingerprintSHA256(shown))
+}
+
+// algorithms makes a server with several keys show one of the kind that is pinned.
+func (h hostKeys) algorithms() (names []string) {
+	for _, key := range h {
+		if key.Type() == ssh.KeyAlgoRSA {
+			names = append(names, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256)
+		}
+		names = append(names, key.Type())
+	}
+	return names
+}

@@ -1,0 +1,1 @@
+INSERT INTO pgexport.export_reports (name, source, key_columns, tenant_column) VALUES ('orders', 'public.orders', '{id}', 'tenant_id');

@@ -1,0 +1,118 @@
+-- A delivery's life: recorded in the transaction that makes a job done, and pending
+-- until it is delivered, given up or cancelled. Meanwhile the file has no expires_at.
+--
+-- Whatever locks both a job and its delivery takes the job first.
+
+CREATE OR REPLACE FUNCTION pgexport.follow_status_with_delivery()
+RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF pgexport.skipped_as_empty(NEW) THEN
+        NEW.delivery_status := 'skipped';
+        INSERT INTO pgexport.export_events (job_id, kind) VALUES (NEW.id, 'delivery_skipped');
+    ELSIF NEW.status = 'done' THEN
+        NEW.delivery_status := 'pending';
+        NEW.expires_at := NULL;
+        PERFORM pgexport.queue_delivery(NEW);
+    ELSIF NEW.status = 'queued' THEN
+        NEW.delivery_status := NULL;
+        NEW.delivered_at := NULL;
+        NEW.delivery_error := NULL;
+    ELSIF OLD.delivery_status = 'pending' THEN
+        NEW.delivery_status := 'cancelled';
+        DELETE FROM pgexport.deliveries WHERE job_id = OLD.id;
+    END IF;
+    RETURN NEW;
+END $$;
+
+CREATE OR REPLACE TRIGGER follow_status_with_delivery BEFORE UPDATE OF status ON pgexport.export_jobs
+FOR EACH ROW WHEN (OLD.destination IS NOT NULL AND OLD.status <> NEW.status)
+EXECUTE FUNCTION pgexport.follow_status_with_delivery();
+
+CREATE OR REPLACE FUNCTION pgexport.acknowledge_delivered()
+RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM pgexport.acknowledge(NEW.id);
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER on_delivery_acknowledge AFTER UPDATE OF status, delivery_status ON pgexport.export_jobs
+FOR EACH ROW WHEN (NEW.sequence IS NOT NULL AND NEW.acknowledged_at IS NULL AND NEW.delivery_status IN ('delivered', 'skipped'))
+EXECUTE FUNCTION pgexport.acknowledge_delivered();
+
+CREATE OR REPLACE FUNCTION pgexport.delete_job_delivery()
+RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    DELETE FROM pgexport.deliveries WHERE job_id = OLD.id;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER delete_job_delivery AFTER DELETE ON pgexport.export_jobs
+FOR EACH ROW WHEN (OLD.delivery_status = 'pending') EXECUTE FUNCTION pgexport.delete_job_delivery();
+
+-- An attempt that is under way goes on.
+CREATE OR REPLACE FUNCTION pgexport.queue_delivery(job pgexport.export_jobs)
+RETURNS void LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    INSERT INTO pgexport.deliveries AS d (job_id, destination, path, finished_at)
+    VALUES (job.id, job.destination, pgexport.delivery_path(job), job.finished_at)
+    ON CONFLICT (job_id) DO UPDATE SET path = excluded.path, due_at = excluded.due_at, attempts = 0, failing_since = NULL
+    WHERE d.claim IS NULL
+$$;
+
+CREATE OR REPLACE FUNCTION pgexport.redeliver(id uuid)
+RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    job pgexport.export_jobs;
+BEGIN
+    UPDATE pgexport.export_jobs j
+    SET delivery_status = 'pending', delivered_at = NULL, delivery_error = NULL, expires_at = NULL
+    WHERE j.id = redeliver.id AND j.status = 'done' AND j.delivery_status <> 'skipped'
+    RETURNING * INTO job;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    PERFORM pgexport.queue_delivery(job);
+    INSERT INTO pgexport.export_events (job_id, kind) VALUES (job.id, 'redeliver');
+    RETURN true;
+END $$;
+
+-- Ends a delivery as delivered under that name, or as failed. The file's retention
+-- starts now, unless it is a feed's that awaits acknowledgement.
+CREATE OR REPLACE FUNCTION pgexport.close_delivery(delivery pgexport.deliveries, name text, error text)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    moment timestamptz := clock_timestamp();
+    outcome text := CASE WHEN error IS NULL THEN 'delivered' ELSE 'delivery_failed' END;
+    job pgexport.export_jobs;
+BEGIN
+    DELETE FROM pgexport.deliveries WHERE job_id = delivery.job_id;
+    INSERT INTO pgexport.export_events (job_id, kind, detail)
+    VALUES (delivery.job_id, outcome, jsonb_strip_nulls(jsonb_build_object(
+        'destination', delivery.destination, 'name', name, 'attempts', delivery.attempts, 'error', error)));
+
+    UPDATE pgexport.export_jobs j
+    SET delivery_status = CASE outcome WHEN 'delivered' THEN 'delivered' ELSE 'failed' END,
+        delivered_at = CASE outcome WHEN 'delivered' THEN moment END,
+        delivery_error = close_delivery.error,
+        expires_at = CASE WHEN j.sequence IS NULL OR j.acknowledged_at IS NOT NULL THEN moment + pgexport.retention_of(j.report) END
+    WHERE j.id = delivery.job_id
+    RETURNING * INTO job;
+
+    IF EXISTS (SELECT FROM pgexport.senders('webhook')) THEN
+        INSERT INTO pgexport.notices (job_id, kind, payload)
+        VALUES (job.id, 'webhook', jsonb_build_object(
+            'type', 'export.' || outcome,
+            'timestamp', to_char(moment AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'),
+            'data', jsonb_build_object(
+                'id', job.id, 'report', job.report, 'tenant_id', job.tenant_id, 'sequence', job.sequence,
+                'destination', job.destination, 'name', name, 'rows_done', job.rows_done, 'metadata', job.metadata)));
+    END IF;
+END $$;
+
+-- A paused destination's files are counted, but are not late.
+CREATE OR REPLACE FUNCTION pgexport.undelivered_files(OUT pending bigint, OUT failed bigint, OUT oldest_seconds float8)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT count(*) FILTER (WHERE delivery_status = 'pending'), count(*) FILTER (WHERE delivery_status = 'failed'),
+           coalesce(extract(epoch FROM clock_timestamp() - min(finished_at) FILTER (WHERE place.paused IS NOT TRUE)), 0)
+    FROM pgexport.export_jobs LEFT JOIN pgexport.export_destinations place ON place.name = destination
+    WHERE status = 'done' AND (delivery_status = 'pending' OR (delivery_status = 'failed' AND acknowledged_at IS NULL))
+$$;
