@@ -27,6 +27,7 @@ type Request struct {
 	FileName    string            `json:"file_name,omitzero"`
 	Priority    int32             `json:"priority,omitzero"`
 	MaxAttempts *int32            `json:"max_attempts,omitzero"`
+	Destination string            `json:"destination,omitzero"`
 	Metadata    json.RawMessage   `json:"metadata,omitzero"`
 
 	ColumnFormats json.RawMessage `json:"column_formats,omitzero"`

@@ -101,18 +101,20 @@ func (c *runCommand) conclude(job jobs.Job) {
 		}
 	}
 
-	feed := ""
+	sequel := ""
 	switch {
+	case c.Destination != "":
+		sequel = fmt.Sprintf("\nA daemon delivers it to %s: see `pgexport jobs %s`.", terminal.OneLine(c.Destination), job.ID[:session.ShortID])
 	case job.Sequence > 0 && c.Acknowledge:
-		feed = fmt.Sprintf("\nFile %d of the feed is acknowledged.", job.Sequence)
+		sequel = fmt.Sprintf("\nFile %d of the feed is acknowledged.", job.Sequence)
 	case job.Sequence > 0:
-		feed = fmt.Sprintf("\nFile %d of the feed stays in the store until: SELECT pgexport.acknowledge('%s');", job.Sequence, job.ID)
+		sequel = fmt.Sprintf("\nFile %d of the feed stays in the store until: SELECT pgexport.acknowledge('%s');", job.Sequence, job.ID)
 	}
 	if !c.Quiet {
 		where := c.Output
 		if where == "-" {
 			where = "standard output"
 		}
-		terminal.Remark("Saved %s, %s, to %s (job %s).%s", terminal.CountRows(job.RowsDone), terminal.CountBytes(job.BytesDone), where, job.ID[:session.ShortID], feed)
+		terminal.Remark("Saved %s, %s, to %s (job %s).%s", terminal.CountRows(job.RowsDone), terminal.CountBytes(job.BytesDone), where, job.ID[:session.ShortID], sequel)
 	}
 }

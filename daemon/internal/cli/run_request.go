@@ -42,6 +42,7 @@ type requestFlags struct {
 	PortableTypes *bool             `group:"File" help:"For Parquet: only types and names that Spark reads."`
 	Priority      int32             `group:"Job" placeholder:"N" help:"Higher goes first."`
 	MaxAttempts   *int32            `group:"Job" placeholder:"N" help:"How often to try, where trying again can help."`
+	Destination   string            `group:"Job" placeholder:"NAME" help:"Where a daemon is to deliver the file as well."`
 	Metadata      jsonText          `group:"Job" placeholder:"JSON" help:"Kept in the job's row, and sent in its webhook."`
 }
 
@@ -63,7 +64,7 @@ func (f requestFlags) request(output string) (jobs.Request, error) {
 		},
 		ColumnFormats: json.RawMessage(f.ColumnFormats),
 		FileName:      filepath.Base(output), // which a zip gives its entry
-		Priority:      f.Priority, MaxAttempts: f.MaxAttempts, Metadata: json.RawMessage(f.Metadata),
+		Priority:      f.Priority, MaxAttempts: f.MaxAttempts, Metadata: json.RawMessage(f.Metadata), Destination: f.Destination,
 	}
 	switch len(f.Filter) {
 	case 0:
