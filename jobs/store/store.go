@@ -83,10 +83,15 @@ func Wrap(op, location string, err error) error {
 
 var ErrFinished = errors.New("the file is already committed or aborted")
 
-var userInfo = regexp.MustCompile(`://[^/]*:.*@`)
+var (
+	userInfo = regexp.MustCompile(`://[^/]*:.*@`)
+	password = regexp.MustCompile(`(?i)(password\s*=).*`)
+)
 
 // Redact takes the credentials out of a URL, since no message may repeat them.
-func Redact(location string) string { return userInfo.ReplaceAllString(location, "://...@") }
+func Redact(location string) string {
+	return password.ReplaceAllString(userInfo.ReplaceAllString(location, "://...@"), "$1...")
+}
 
 func CheckKey(key string) error {
 	if !fs.ValidPath(key) || key == "." || key == MarkerKey {

@@ -14,6 +14,7 @@ import (
 
 	"pgexport/daemon"
 	"pgexport/daemon/internal/exit"
+	"pgexport/jobs/store"
 )
 
 type command struct {
@@ -52,7 +53,8 @@ func Main(args []string) int {
 		if selected := mistake.Context.Selected(); selected != nil {
 			name = selected.FullPath()
 		}
-		err = exit.Errorf(exit.Usage, "%w\nSee `%s --help`.", err, name)
+		// It may quote an argument, such as a URL that has lost its flag.
+		err = exit.Errorf(exit.Usage, "%s\nSee `%s --help`.", store.Redact(err.Error()), name)
 	} else if err == nil {
 		err = chosen.Run()
 	}

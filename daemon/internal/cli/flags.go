@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"pgexport/daemon/internal/dburl"
 	"pgexport/daemon/internal/session"
 )
 
@@ -33,7 +34,7 @@ func (f databaseFlags) connect(ctx context.Context) (*session.Session, error) {
 
 // connection parses the URL of a flag that defaults to the database's.
 func (f databaseFlags) connection(flag, url string) (*pgxpool.Config, error) {
-	config, err := pgxpool.ParseConfig(cmp.Or(url, f.DatabaseURL, os.Getenv("DATABASE_URL")))
+	config, err := dburl.Parse(cmp.Or(url, f.DatabaseURL, os.Getenv("DATABASE_URL")))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", flag, err)
 	}
