@@ -55,7 +55,7 @@ func (w *worker) export() error {
 	} else if err != nil {
 		return err
 	}
-	spec.Terms = source.Terms{Tag: job.Tag, MaxDuration: job.MaxDuration, StallAfter: w.config.Lease, WALPosition: job.WALPosition}
+	spec.Terms = source.Terms{Tag: job.Tag, MaxDuration: job.MaxDuration, StallAfter: w.config.Lease, WALPosition: job.WALPosition, ClaimXID: job.XID}
 	spec.Store, spec.Key, spec.SegmentsKey = w.store, job.FileKey, job.SegmentsKey
 	spec.SaveCheckpoint = w.saveCheckpoint
 	spec.Publish = func(ctx context.Context, conn *pgx.Conn, result output.Result) error {

@@ -14,9 +14,9 @@ func (db *DB) Server(ctx context.Context) (Server, error) {
 		"SELECT current_user AS login, current_database() AS name, split_part(current_setting('server_version'), ' ', 1) AS version")
 }
 
-// WALPosition is how far a replica must replay to have all that is committed.
-func (db *DB) WALPosition(ctx context.Context) (string, error) {
-	return Value[string](ctx, db, "SELECT pg_current_wal_flush_lsn()::text")
+// Horizon is the first transaction id past all that have ended. A replica that has caught up has the same.
+func (db *DB) Horizon(ctx context.Context) (string, error) {
+	return Value[string](ctx, db, "SELECT pg_snapshot_xmax(pg_current_snapshot())::text")
 }
 
 // Problem is what is wrong with the report or schedule of that name.

@@ -27,7 +27,8 @@ type Claim struct {
 	FileKey     string
 	SegmentsKey string
 	Tag         string // names the attempt's backends
-	WALPosition string
+	WALPosition string // empty where the host withholds it
+	XID         string // of the transaction that claimed
 	MaxDuration time.Duration
 	SmallRows   int64 // the most that the job may have in its lane; 0 in the regular lane
 }
@@ -43,7 +44,7 @@ type Worker struct {
 
 // Claim starts an attempt at the lane's next job. It returns nil if none may start.
 func (db *DB) Claim(ctx context.Context, w Worker, lane Lane) (*Claim, error) {
-	claimed, err := Call[Claim](ctx, db, "SELECT * FROM pgexport.claim_job($1, $2, $3, $4, $5, $6)",
+	claimed, err := Call[Claim](ctx, db, "SELECT *, pg_current_xact_id()::text AS xid FROM pgexport.claim_job($1, $2, $3, $4, $5, $6)",
 		w.Name, w.StoreID, w.Lease, lane, w.OnlyJob, Abilities(w.Lacks...))
 	if len(claimed) == 0 {
 		return nil, err

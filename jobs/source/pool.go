@@ -52,16 +52,22 @@ type Conn struct {
 	livepool.Conn
 	Session *Session
 
+	host    host
 	wire    *wire
 	unwatch func()
 }
 
 func (p *pool) acquire(ctx context.Context) (*Conn, error) {
-	c, err := p.Acquire(ctx)
+	loan, err := p.Acquire(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("connect to the source: %w", err)
 	}
-	return &Conn{Conn: c, wire: c.Socket().(*wire), unwatch: func() {}}, nil
+	c := &Conn{Conn: loan, wire: loan.Socket().(*wire), unwatch: func() {}}
+	if err := c.learnHost(ctx); err != nil {
+		c.Release()
+		return nil, err
+	}
+	return c, nil
 }
 
 // use lends a connection for a statement or two.

@@ -18,15 +18,15 @@ var ErrReplicaBehind = sql.AsPassing(errors.New("the replica has not replayed th
 // AwaitReplay returns once the source has everything that was committed before the request, so
 // that users find in their export what they saved just before they asked for it.
 func (c *Conn) AwaitReplay(ctx context.Context) error {
-	if c.Session.WALPosition == "" {
+	condition, position := c.host.hasReplayed(c.Session.Terms)
+	if position == "" {
 		return nil
 	}
 	limit := cmp.Or(c.Session.ReplicaWait, defaultReplicaWait)
 	deadline := time.Now().Add(limit)
 	for pause := time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
 		var replayed bool
-		err := c.QueryRow(ctx, `SELECT NOT pg_catalog.pg_is_in_recovery()
-			OR pg_catalog.pg_last_wal_replay_lsn() >= $1::text::pg_lsn`, c.Session.WALPosition).Scan(&replayed)
+		err := c.QueryRow(ctx, "SELECT NOT pg_catalog.pg_is_in_recovery() OR "+condition, position).Scan(&replayed)
 		switch {
 		case err != nil:
 			return fmt.Errorf("ask the source what it has replayed: %w", err)

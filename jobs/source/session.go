@@ -23,6 +23,8 @@ type Terms struct {
 	// WALPosition is what a replica must have replayed, within ReplicaWait (0: 30 seconds).
 	WALPosition string
 	ReplicaWait time.Duration
+	// ClaimXID takes its place where a host withholds WAL positions.
+	ClaimXID string
 }
 
 // Session is one attempt's use of the source, on one connection or several.

@@ -63,7 +63,6 @@ var pinnedSettings = []Setting{
 	// Compiling a wide projection can take longer than running it, and cannot be interrupted.
 	{"jit", "off"},
 
-	{"client_connection_check_interval", "1s"},
 	{"idle_in_transaction_session_timeout", clientPatience},
 	{"tcp_user_timeout", clientPatience},
 }
@@ -80,6 +79,7 @@ func (c *Conn) SetUp(scope Scope, extra ...Setting) string {
 	set := func(settings ...Setting) { all = append(all, settings...) }
 	set(scope.Settings...)
 	set(pinnedSettings...)
+	set(c.host.settings()...)
 	set(Setting{"TimeZone", cmp.Or(scope.TimeZone, "UTC")},
 		Setting{"application_name", c.Session.Tag},
 		StatementTimeout(c.Session.backstop()))

@@ -45,11 +45,6 @@ type BeginOptions struct {
 const (
 	beginReadOnly = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
 
-	takeSnapshot = pinMoney + `SELECT pg_catalog.pg_backend_pid(), pg_catalog.to_json(pg_catalog.clock_timestamp()),
-		pg_catalog.to_json(coalesce(
-			CASE WHEN pg_catalog.pg_is_in_recovery() THEN pg_catalog.pg_last_xact_replay_timestamp() END,
-			pg_catalog.clock_timestamp()))`
-
 	// findRewritten compares the file that each table in use has now with the one that it had in
 	// the snapshot. A table that the snapshot does not know has taken another's name.
 	findRewritten = `SELECT l.relation::pg_catalog.regclass
@@ -65,7 +60,7 @@ const (
 // TRUNCATE and ALTER TABLE leave a table that looks empty to every older snapshot.
 func (c *Conn) Begin(ctx context.Context, scope Scope, options BeginOptions) (*Tx, error) {
 	setUp := beginReadOnly + c.SetUp(scope, options.Settings...)
-	lock, snapshot := "", takeSnapshot
+	lock, snapshot := "", c.takeSnapshot()
 	if scope.Relation != "" {
 		lock = "LOCK TABLE " + scope.Relation + " IN ACCESS SHARE MODE;"
 	}
@@ -94,6 +89,11 @@ func (c *Conn) Begin(ctx context.Context, scope Scope, options BeginOptions) (*T
 	}
 	c.Session.activity.began(tx)
 	return tx, nil
+}
+
+func (c *Conn) takeSnapshot() string {
+	return pinMoney + `SELECT pg_catalog.pg_backend_pid(), pg_catalog.to_json(pg_catalog.clock_timestamp()),
+		pg_catalog.to_json(coalesce(` + c.host.replayedUntil() + `, pg_catalog.clock_timestamp()))`
 }
 
 // BeginWriting starts a transaction that waits for a row's other writers, and does not fail. It

@@ -52,7 +52,7 @@ func (c *checkup) checkSource(ctx context.Context) {
 }
 
 func (c *checkup) askSource(ctx context.Context) (sourceServer, error) {
-	position, err := c.db.WALPosition(ctx)
+	horizon, err := c.db.Horizon(ctx)
 	if err != nil {
 		return sourceServer{}, err
 	}
@@ -68,8 +68,8 @@ func (c *checkup) askSource(ctx context.Context) (sourceServer, error) {
 		rows, _ := conn.Query(ctx, `
 			SELECT current_user AS login, current_database() AS name, pg_is_in_recovery() AS replica,
 			       current_setting('hot_standby_feedback')::boolean AS feedback, setting::bigint AS standby_delay,
-			       NOT pg_is_in_recovery() OR pg_last_wal_replay_lsn() >= $1::pg_lsn AS replayed
-			FROM pg_settings WHERE name = 'max_standby_streaming_delay'`, pgx.QueryExecModeExec, position)
+			       NOT pg_is_in_recovery() OR pg_snapshot_xmax(pg_current_snapshot()) >= $1::text::xid8 AS replayed
+			FROM pg_settings WHERE name = 'max_standby_streaming_delay'`, pgx.QueryExecModeExec, horizon)
 		server, err := pgx.CollectOneRow(rows, pgx.RowToStructByName[sourceServer])
 		if err != nil || server.Replayed || time.Now().After(deadline) {
 			return server, err

@@ -95,6 +95,15 @@ BEGIN
     END LOOP;
 END $$;
 
+-- Null where the host withholds it, as Aurora does unless wal_level is logical.
+CREATE OR REPLACE FUNCTION pgexport.wal_position()
+RETURNS pg_lsn LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN pg_current_wal_insert_lsn();
+EXCEPTION WHEN object_not_in_prerequisite_state OR feature_not_supported OR insufficient_privilege THEN
+    RETURN NULL;
+END $$;
+
 -- Starts an attempt. The reply is kept small: a large one, to a daemon that had
 -- frozen, would leave the claim lock held.
 CREATE OR REPLACE FUNCTION pgexport.claim_job(
@@ -119,7 +128,7 @@ BEGIN
         worker = worker_name, store_id = worker_store_id, in_small_lane = for_lane = 'small',
         started_at = clock_timestamp(), heartbeat_at = clock_timestamp(), lease_expires_at = clock_timestamp() + lease,
         -- Past the job's own commit. Later attempts keep it, so that a replica with a steady lag gets there.
-        wal_position = least(j.wal_position, pg_current_wal_insert_lsn())
+        wal_position = least(j.wal_position, pgexport.wal_position())
     WHERE j.id = job_id
     RETURNING j.* INTO job;
     SELECT * INTO job_report FROM pgexport.export_reports r WHERE r.name = job.report;
@@ -133,7 +142,7 @@ BEGIN
     RETURN QUERY
     SELECT job.id, job.claim, coalesce(job.report, ''), job.format, job.attempts,
            job.started_at - greatest(job.run_at, job.created_at),
-           file_key, segments_key, pgexport.attempt_tag(job.id, job.claim), job.wal_position::text,
+           file_key, segments_key, pgexport.attempt_tag(job.id, job.claim), coalesce(job.wal_position::text, ''),
            least(coalesce(job_report.max_duration, s.max_duration), '100 years'),  -- Go counts to 292
            CASE WHEN job.in_small_lane THEN s.small_rows ELSE 0 END
     FROM pgexport.export_settings s;
