@@ -18,6 +18,9 @@ func TestInteropThriceResumedOnS3(t *testing.T) {
 		t.Run(compression, func(t *testing.T) {
 			t.Parallel()
 			s, bucket := rig.NewSite(t), s3test.New(t)
+			if compression == "gzip" {
+				bucket.Imitate(s3test.R2) // which joins no segments that differ in size
+			}
 			s.Storage, s.Env = bucket.Location, bucket.Env
 			testThriceResumed(s, "csv", compression, func(j rig.Job) []byte {
 				content := bucket.Read(t, j.FileLocation)
