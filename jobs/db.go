@@ -7,6 +7,7 @@ package jobs
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -30,7 +31,10 @@ const (
 // DB is a pool of connections to the job table. It keeps no session state, so
 // it works through a transaction pooler, and it follows a failover.
 type DB struct {
-	pool *livepool.Pool
+	pool    *livepool.Pool
+	timeout time.Duration
+	// answers counts the calls that the server has answered.
+	answers atomic.Uint64
 }
 
 // Connect returns a DB that opens up to maxConns connections as it needs them.
@@ -44,7 +48,7 @@ func Connect(config *pgxpool.Config, maxConns int) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &DB{pool}, nil
+	return &DB{pool: pool, timeout: callTimeout}, nil
 }
 
 // OnPrimary returns a copy of config that connects only to a server that takes
@@ -108,17 +112,13 @@ func (db *DB) Exec(ctx context.Context, statement string, args ...any) error {
 //
 // An error does not prove that the transaction did not commit.
 func (db *DB) run(ctx context.Context, statement string, args []any, read func(pgx.Rows) error) error {
-	if _, ok := ctx.Deadline(); !ok {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, callTimeout)
-		defer cancel()
-	}
-
-	conn, err := db.pool.Acquire(ctx)
+	conn, err := db.acquire(ctx)
 	if err != nil {
 		return sql.AsPassing(err)
 	}
 	defer conn.Release()
+	bounded, cancel := db.bound(ctx)
+	defer cancel()
 
 	var batch pgx.Batch
 	batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
@@ -127,16 +127,39 @@ func (db *DB) run(ctx context.Context, statement string, args []any, read func(p
 	batch.Queue("SHOW transaction_read_only").QueryRow(refuseReadOnly)
 	batch.Queue(statement, args...).Query(read)
 	batch.Queue("COMMIT")
-	err = conn.SendBatch(ctx, &batch).Close()
+	err = conn.SendBatch(bounded, &batch).Close()
 
 	if err == nil || !lostServer(err) && sql.State(err) != pgerrcode.QueryCanceled {
+		db.answers.Add(1)
 		return err
 	}
-	// One dead or demoted connection means that the idle ones are too.
-	if lostServer(err) && !errors.Is(ctx.Err(), context.Canceled) {
+	// One dead or demoted connection means that the idle ones are too. A
+	// caller that gives up early, as a scrape does, has learnt nothing about them.
+	if lostServer(err) && ctx.Err() == nil {
 		db.pool.Reset()
 	}
 	return sql.AsPassing(err)
+}
+
+// acquire waits its turn for as long as the calls ahead are being answered: a crowd is not an outage.
+func (db *DB) acquire(ctx context.Context) (livepool.Conn, error) {
+	for {
+		before := db.answers.Load()
+		bounded, cancel := db.bound(ctx)
+		conn, err := db.pool.Acquire(bounded)
+		timedOut := err != nil && bounded.Err() != nil && ctx.Err() == nil
+		cancel()
+		if !timedOut || db.answers.Load() == before {
+			return conn, err
+		}
+	}
+}
+
+func (db *DB) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, ok := ctx.Deadline(); ok {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, db.timeout)
 }
 
 // refuseReadOnly makes a read fail on a demoted server as a write does. It would

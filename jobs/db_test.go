@@ -1,7 +1,11 @@
 package jobs_test
 
 import (
+	"context"
+	"errors"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -12,9 +16,14 @@ import (
 
 func openOne(t *testing.T, url string) *jobs.DB {
 	t.Helper()
+	return openPool(t, url, 1)
+}
+
+func openPool(t *testing.T, url string, size int) *jobs.DB {
+	t.Helper()
 	config, err := pgxpool.ParseConfig(url)
 	must(t, err)
-	db, err := jobs.Connect(config, 1)
+	db, err := jobs.Connect(config, size)
 	must(t, err)
 	t.Cleanup(db.Close)
 	return db
@@ -44,4 +53,59 @@ func TestAConnectionThatDiedWhileIdleFailsNoCall(t *testing.T) {
 
 	database.Exec(t, "SELECT pg_terminate_backend($1, 60000), pg_sleep(1.1)", pid) // idle for long enough to be asked
 	must(t, db.Exec(t.Context(), "SELECT 1"))
+}
+
+func TestACallerThatGivesUpCostsOthersNoConnection(t *testing.T) {
+	t.Parallel()
+	database := pgtest.Empty(t)
+	db := openPool(t, database.URL, 2)
+	lock := database.Conn(t)
+	_, err := lock.Exec(t.Context(), "SELECT pg_advisory_lock(1)")
+	must(t, err)
+	var pid int
+	var other sync.WaitGroup
+	other.Go(func() {
+		pid, err = jobs.Value[int](t.Context(), db, "SELECT pg_backend_pid() FROM pg_advisory_xact_lock(1)")
+	})
+	pgtest.Eventually(t, "the other call has its connection", func() bool {
+		return pgtest.Value[bool](t, database, "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory')")
+	})
+
+	scrape, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	want(t, "timed out", errors.Is(db.Exec(scrape, "SELECT pg_sleep(30)"), context.DeadlineExceeded), true)
+	must(t, lock.Close(t.Context()))
+	other.Wait()
+	must(t, err)
+
+	next, err := jobs.Value[int](t.Context(), db, "SELECT pg_backend_pid()")
+	must(t, err)
+	want(t, "the next call's backend", next, pid)
+}
+
+func TestACallWaitsOutACrowdButNotAStall(t *testing.T) {
+	t.Parallel()
+	database := pgtest.Empty(t)
+	db := openOne(t, database.URL)
+	db.SetTimeout(3 * time.Second)
+	var crowd sync.WaitGroup
+	for range 40 {
+		crowd.Go(func() {
+			if err := db.Exec(t.Context(), "SELECT pg_sleep(0.1)"); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	crowd.Wait()
+
+	// A deadline of its own lets this call keep the connection.
+	stall, end := context.WithTimeout(t.Context(), time.Hour)
+	defer crowd.Wait()
+	defer end()
+	crowd.Go(func() { _ = db.Exec(stall, "SELECT pg_sleep(3600)") })
+	pgtest.Eventually(t, "the connection is taken", func() bool {
+		return pgtest.Value[bool](t, database, "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep')")
+	})
+	db.SetTimeout(100 * time.Millisecond)
+	want(t, "timed out", errors.Is(db.Exec(t.Context(), "SELECT 1"), context.DeadlineExceeded), true)
 }
