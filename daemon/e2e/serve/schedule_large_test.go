@@ -3,6 +3,7 @@
 package serve
 
 import (
+	"fmt"
 	"strconv"
 	"testing"
 	"time"
@@ -12,14 +13,19 @@ import (
 )
 
 func TestLargeManySchedulesDueAtOnceLetAClickGoFirst(t *testing.T) {
-	const schedules, daemons, workers = 10_000, 2, 4
+	const schedules, tenants, daemons, workers = 10_000, 200, 2, 4
 	s := rig.NewSite(t)
 	s.LoadOrders(1000)
 	s.App.Exec(t, `
-		SELECT pgexport.schedule(jsonb_build_object('report', 'orders', 'tenant_id', 100 + n % 200, 'requested_by', 'ann',
+		SELECT pgexport.schedule(jsonb_build_object('report', 'orders', 'tenant_id', 100 + n, 'requested_by', 'ann',
 			'filters', '{"created_at": {"within": "last_week"}}'::jsonb), '0 0 29 2 *', 'Europe/Berlin')
-		FROM generate_series(1, $1::int) AS n`, schedules)
-	s.DBA.Exec(t, "UPDATE pgexport.export_schedules SET next_run_at = now()")
+		FROM generate_series(0, $1::int - 1) AS n`, tenants)
+	// The rest are copies, made with no trigger, since checking each would take as long as firing it.
+	s.DBA.Super(t).Exec(t, fmt.Sprintf(`
+		SET LOCAL session_replication_role = replica;
+		INSERT INTO pgexport.export_schedules (name, cron, time_zone, job, by_application, counts_from)
+		SELECT gen_random_uuid(), cron, time_zone, job, by_application, counts_from FROM pgexport.export_schedules, generate_series(2, %d);
+		UPDATE pgexport.export_schedules SET next_run_at = now()`, schedules/tenants))
 	began := time.Now()
 	for range daemons {
 		s.Serve("--workers", strconv.Itoa(workers))
