@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"pgexport/jobs"
+	"pgexport/jobs/export"
 	"pgexport/jobs/feed"
 	"pgexport/jobs/format"
 	"pgexport/jobs/output"
@@ -45,7 +46,7 @@ func errorCode(job *jobs.Claim, err error) jobs.ErrorCode {
 		return jobs.DatabaseUnavailable
 	case errors.Is(err, errLeaseLost):
 		return jobs.WorkerLost
-	case errors.Is(err, errTimeout):
+	case errors.Is(err, errTimeout), errors.Is(err, export.ErrPartTimeout):
 		return jobs.Timeout
 	case errors.Is(err, output.ErrTooManyRows):
 		return jobs.TooManyRows
@@ -75,7 +76,7 @@ func errorCode(job *jobs.Claim, err error) jobs.ErrorCode {
 			return jobs.ReportBroken
 		}
 	case pgerrcode.UndefinedTable, pgerrcode.UndefinedColumn, pgerrcode.UndefinedFunction, pgerrcode.InvalidSchemaName:
-		if job.Report != "" {
+		if _, inPart := errors.AsType[*export.PartError](err); job.Report != "" || inPart {
 			return jobs.ReportBroken
 		}
 	}

@@ -120,7 +120,7 @@ func (s *shared) plan(ctx context.Context, id string) (export.Spec, error) {
 	if json.Unmarshal(details.Checkpoint, &spec.Checkpoint) != nil {
 		spec.Checkpoint = nil // there is none, or it is another release's: start over
 	}
-	spec.MaxRows, spec.EntryName = spec.Plan.Reads[0].MaxRows, details.EntryName
+	spec.MaxRows, spec.EntryName = spec.Plan.MaxRows(), details.EntryName
 	return spec, nil
 }
 

@@ -12,7 +12,7 @@ import (
 func (q *queue) addFeature() {
 	q.t.Helper()
 	definition := pgtest.Value[string](q.t, q.dba, "SELECT pg_get_functiondef('pgexport.features_of'::regproc)")
-	q.dba.Exec(q.t, strings.Replace(definition, "parts,", "parts, hologram,", 1))
+	q.dba.Exec(q.t, strings.Replace(definition, "destination,", "destination, hologram,", 1))
 	q.dba.Exec(q.t, `
 		ALTER TABLE pgexport.export_jobs ADD hologram boolean;
 		ALTER TABLE pgexport.export_reports ADD hologram boolean`)

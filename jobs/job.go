@@ -30,6 +30,7 @@ type Job struct {
 	TenantID      string
 	Format        string
 	Compression   string
+	HasMembers    bool // its file is a zip of parts or pieces
 	Status        Status
 	WaitingFor    string
 	RowsDone      int64
@@ -45,6 +46,7 @@ type Job struct {
 }
 
 const jobColumns = `id, coalesce(report, '') AS report, coalesce(tenant_id, '') AS tenant_id, format, compression,
+	has_members IS TRUE AS has_members,
 	status, CASE status WHEN 'queued' THEN coalesce(pgexport.waiting_for(id), '') ELSE '' END AS waiting_for,
 	rows_done, coalesce(rows_estimated, 0) AS rows_estimated, bytes_done, created_at,
 	coalesce(error_code, '') AS error_code, coalesce(error, '') AS error, warnings, coalesce(sequence, 0) AS sequence,

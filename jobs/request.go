@@ -13,6 +13,7 @@ import (
 type Request struct {
 	Report      string            `json:"report,omitzero"`
 	Query       string            `json:"query,omitzero"`
+	Parts       json.RawMessage   `json:"parts,omitzero"`
 	TenantID    *string           `json:"tenant_id,omitzero"` // empty is refused, not taken for none
 	RequestedBy string            `json:"requested_by,omitzero"`
 	AppRole     string            `json:"app_role,omitzero"`
@@ -42,6 +43,8 @@ type Options struct {
 	Header    *bool  `json:"header,omitzero"`
 	SheetName string `json:"sheet_name,omitzero"`
 
+	MaxFileRows   int64   `json:"max_file_rows,omitzero"`
+	MaxFileBytes  int64   `json:"max_file_bytes,omitzero"`
 	Locale        string  `json:"locale,omitzero"`
 	PortableTypes *bool   `json:"portable_types,omitzero"`
 	DateFormat    string  `json:"date_format,omitzero"`
@@ -80,11 +83,13 @@ type Report struct {
 	Name   string
 	Feed   bool // it marks the rows that it exports
 	Paused bool
+	Pieces bool // its options cut its files into pieces
 }
 
 // Reports returns them all, by name.
 func (db *DB) Reports(ctx context.Context) ([]Report, error) {
-	return Call[Report](ctx, db, "SELECT name, mark_sql IS NOT NULL AS feed, paused FROM pgexport.export_reports ORDER BY name")
+	return Call[Report](ctx, db, `SELECT name, mark_sql IS NOT NULL AS feed, paused,
+		options ?| '{max_file_rows,max_file_bytes}' IS TRUE AS pieces FROM pgexport.export_reports ORDER BY name`)
 }
 
 // FindTable returns the full name of a table or view, or "" if there is none.

@@ -198,6 +198,7 @@ CREATE TABLE pgexport.export_jobs (
     delivered_at timestamp with time zone,
     delivery_error text,
     has_members boolean,
+    parts jsonb,
     CONSTRAINT acknowledged_has_marked CHECK (((acknowledged_at IS NULL) OR (sequence IS NOT NULL))),
     CONSTRAINT delivered_has_a_time CHECK (((NOT (delivery_status IS DISTINCT FROM 'delivered'::text)) = (delivered_at IS NOT NULL))),
     CONSTRAINT done_has_a_file CHECK (
@@ -227,7 +228,7 @@ END),
     CONSTRAINT file_kept_until_acknowledged CHECK (((status <> 'done'::text) OR (sequence IS NULL) OR (acknowledged_at IS NOT NULL) OR (expires_at IS NULL))),
     CONSTRAINT file_kept_until_delivered CHECK (((delivery_status <> 'pending'::text) OR ((status = 'done'::text) AND (expires_at IS NULL) AND (store_id !~~ 'temporary-%'::text)))),
     CONSTRAINT has_a_place CHECK ((num_nulls(queue_order, lane) = 0)),
-    CONSTRAINT report_or_query CHECK (((num_nonnulls(report, query) = 1) OR ((erased_at IS NOT NULL) AND (query IS NULL)))),
+    CONSTRAINT report_or_query CHECK (((num_nonnulls(report, query, parts) = 1) OR ((erased_at IS NOT NULL) AND (num_nonnulls(query, parts) = 0)))),
     CONSTRAINT running_is_claimed CHECK (
 CASE
     WHEN (status = 'running'::text) THEN (num_nulls(claim, lease_expires_at, worker, started_at, store_id) = 0)

@@ -33,6 +33,15 @@ func NewWriter(w io.Writer, name, entryName string) (io.WriteCloser, error) {
 	return nil, fmt.Errorf("unknown compression %q", name)
 }
 
+// Held returns the most input that a writer of the named method has taken and not yet passed on,
+// with room for its ending.
+func Held(name string) int64 {
+	if name == "none" {
+		return 0
+	}
+	return int64(ringBlocks()+1) * blockSize // zstd holds less
+}
+
 type plain struct{ io.Writer }
 
 func (plain) Close() error { return nil }

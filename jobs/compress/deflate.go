@@ -53,8 +53,10 @@ type block struct {
 }
 
 func newDeflater(w io.Writer, level Level) *deflater {
-	return &deflater{w: w, level: level, ring: make([]block, min(runtime.NumCPU()+2, maxBlocks))}
+	return &deflater{w: w, level: level, ring: make([]block, ringBlocks())}
 }
+
+func ringBlocks() int { return min(runtime.NumCPU()+2, maxBlocks) }
 
 func (d *deflater) Write(p []byte) (int, error) {
 	written := 0

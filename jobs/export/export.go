@@ -7,6 +7,7 @@ package export
 
 import (
 	"context"
+	"errors"
 
 	"github.com/jackc/pgx/v5"
 
@@ -53,7 +54,7 @@ func Run(ctx context.Context, from *source.Source, spec Spec, progress *Progress
 	a := &attempt{
 		Spec:     spec,
 		session:  from.NewSession(spec.Terms, &progress.activity, fail),
-		file:     output.NewFile(spec.Target, spec.Plan.Output.Compression, &progress.tally),
+		file:     output.NewFile(spec.Target, spec.Plan.Output, &progress.tally),
 		progress: progress,
 	}
 	result, err := a.run(ctx)
@@ -61,6 +62,9 @@ func Run(ctx context.Context, from *source.Source, spec Spec, progress *Progress
 		fail(err) // the first cause stays: err may be only its echo
 		a.session.Stop(ctx)
 		a.file.Abort()
+		if errors.Is(err, context.Cause(ctx)) { // then err may say more
+			return output.Result{}, err
+		}
 		return output.Result{}, context.Cause(ctx)
 	}
 	return result, nil
@@ -68,50 +72,67 @@ func Run(ctx context.Context, from *source.Source, spec Spec, progress *Progress
 
 func (a *attempt) run(ctx context.Context) (output.Result, error) {
 	switch {
+	case a.Plan.HasParts():
+		return a.runParts(ctx)
 	case a.Plan.Mark != nil:
 		return a.runFeed(ctx)
 	case a.Plan.Reads[0].Keyset:
-		return a.makeFile(ctx, a.writeKeyset)
+		return a.runRead(ctx, a.writeKeyset)
 	default:
-		return a.makeFile(ctx, a.writeSnapshot)
+		return a.runRead(ctx, a.writeSnapshot)
 	}
 }
 
-// A writer fills the attempt's file, starting in its first transaction, which it ends.
-type writer func(ctx context.Context, tx *source.Tx, rows *read.Rows, f format.Format) error
-
 // makeFile gives the connection back before it commits the file, which may take a while.
-func (a *attempt) makeFile(ctx context.Context, write writer) (output.Result, error) {
+func (a *attempt) makeFile(ctx context.Context, fill func(*source.Conn) error) (output.Result, error) {
 	c, err := a.session.Connect(ctx)
 	if err != nil {
 		return output.Result{}, err
 	}
-	err = a.fill(ctx, c, write)
+	if err = c.AwaitReplay(ctx); err == nil {
+		err = fill(c)
+	}
 	if c.Close(); err != nil {
 		return output.Result{}, err
 	}
 	return a.file.Commit()
 }
 
-func (a *attempt) fill(ctx context.Context, c *source.Conn, write writer) error {
-	if err := c.AwaitReplay(ctx); err != nil {
-		return err
-	}
-	r, kind := a.Plan.Reads[0], a.Plan.Output
-	tx, err := c.Begin(ctx, a.Plan.scope(r), source.BeginOptions{})
-	if err != nil {
-		return err
-	}
+// A writer fills the attempt's file, starting in its first transaction, which it ends.
+type writer func(ctx context.Context, tx *source.Tx, rows *read.Rows, f format.Format) error
+
+// runRead makes the file of a plan that has one read.
+func (a *attempt) runRead(ctx context.Context, write writer) (output.Result, error) {
+	r := a.Plan.Reads[0]
+	return a.makeFile(ctx, func(c *source.Conn) error {
+		tx, err := c.Begin(ctx, r.scope(), source.BeginOptions{})
+		if err != nil {
+			return err
+		}
+		rows, f, err := a.prepare(ctx, tx, r)
+		if err != nil {
+			return err
+		}
+		a.progress.estimated.Store(new(rows.Estimate.RowCount()))
+		if a.Plan.Output.Members != nil {
+			table, err := r.table(ctx, tx, rows, f)
+			if err != nil {
+				return err
+			}
+			f = output.NewArchive(a.Plan.Output, tx.AsOf, table)
+		}
+		return write(ctx, tx, rows, f)
+	})
+}
+
+// prepare has the source describe a read, and fits the job's format to it.
+func (a *attempt) prepare(ctx context.Context, tx *source.Tx, r Read) (*read.Rows, format.Format, error) {
 	rows, err := read.Prepare(ctx, tx, r.Query, a.Parallel)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	f, err := format.New(ctx, c.Conn.Conn, kind.Format, r.columns(rows.Columns), kind.Options)
-	if err != nil {
-		return err
-	}
-	a.progress.estimated.Store(new(rows.Estimate.RowCount()))
-	return write(ctx, tx, rows, f)
+	f, err := format.New(ctx, tx.Conn.Conn.Conn, a.Plan.Output.Format, r.columns(rows.Columns), r.Options)
+	return rows, f, err
 }
 
 // writeSnapshot writes the rows of one moment.

@@ -17,7 +17,7 @@ func (a *attempt) runFeed(ctx context.Context) (output.Result, error) {
 	marker := feed.NewMarker(a.Plan.Mark, a.Plan.Reads[0].Query)
 	defer marker.Close()
 
-	result, err := a.makeFile(ctx, func(ctx context.Context, tx *source.Tx, rows *read.Rows, f format.Format) error {
+	result, err := a.runRead(ctx, func(ctx context.Context, tx *source.Tx, rows *read.Rows, f format.Format) error {
 		tx, rows, err := marker.Pin(ctx, tx, *rows, a.MaxRows)
 		if err != nil {
 			return err
@@ -41,5 +41,5 @@ func (a *attempt) runFeed(ctx context.Context) (output.Result, error) {
 
 // TryMark returns what the plan's mark would fail on. It needs only Mark, RunAs and Relation.
 func (p Plan) TryMark(ctx context.Context, primary *source.Source) error {
-	return p.Mark.Try(ctx, primary, p.scope(p.Reads[0]))
+	return p.Mark.Try(ctx, primary, p.Reads[0].scope())
 }

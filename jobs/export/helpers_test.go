@@ -101,10 +101,8 @@ func (p testPlan) plan() Plan { return Plan{Reads: []Read{p.Read}, Output: p.Kin
 func specOf(relation string, key ...string) testSpec {
 	var plan testPlan
 	plan.Query = read.Query{SelectList: "s.*", Source: relation + " AS s", Relation: relation, Predicate: "true", KeyOrdered: len(key) > 0}
-	plan.Kind = output.Kind{
-		Format: "csv", Compression: "none",
-		Options: format.Options{TimeZone: "UTC", Profile: "data", Delimiter: ",", Decimal: ".", Header: true, SheetName: "Export"},
-	}
+	plan.Kind = output.Kind{Format: "csv", Compression: "none"}
+	plan.Options = format.Options{TimeZone: "UTC", Profile: "data", Delimiter: ",", Decimal: ".", Header: true, SheetName: "Export"}
 	if strings.HasSuffix(relation, ")") {
 		plan.Relation = ""
 	}

@@ -51,6 +51,7 @@ func (a *attempt) fingerprint(rows *read.Rows, f format.Format) (string, error) 
 		read.Query
 		Presentation
 		output.Kind
+		Options format.Options `json:"options"`
 		source.Access
 		MaxRows *int64     `json:"max_rows"`
 		Mark    *feed.Mark `json:"mark"`
@@ -61,7 +62,7 @@ func (a *attempt) fingerprint(rows *read.Rows, f format.Format) (string, error) 
 		Columns     []format.Column
 		Copy, Store string
 	}{
-		plan{Query: r.Query, Presentation: r.Presentation, Kind: a.Plan.Output, Access: r.Access},
+		plan{Query: r.Query, Presentation: r.Presentation, Kind: a.Plan.Output, Options: r.Options, Access: r.Access},
 		r.columns(rows.Columns), f.Copy(r.Select()), a.Store.ID(),
 	})
 	if err != nil {

@@ -23,8 +23,13 @@ type Plan struct {
 type Read struct {
 	read.Query
 	Presentation
+	Options format.Options `json:"options"`
 	source.Access
 	MaxRows int64 `json:"max_rows"` // the report's; 0: no limit
+
+	Report *string `json:"report"` // for a manifest
+	Stem   string  `json:"stem"`   // of its members' names
+	Part   *Part   `json:"part"`
 }
 
 // Presentation is what a format needs to know of a read's columns, beside their types.
@@ -41,17 +46,20 @@ func (p *Plan) UnmarshalJSON(text []byte) error {
 	var flat struct {
 		Read
 		output.Kind
-		Mark *feed.Mark `json:"mark"`
+		Mark  *feed.Mark `json:"mark"`
+		Parts []Read     `json:"parts"`
 	}
 	err := json.Unmarshal(text, &flat)
-	*p = Plan{Reads: []Read{flat.Read}, Output: flat.Kind, Mark: flat.Mark}
+	if *p = (Plan{Reads: flat.Parts, Output: flat.Kind, Mark: flat.Mark}); p.Reads == nil {
+		p.Reads = []Read{flat.Read}
+	}
 	return err
 }
 
 // Estimate returns the planner's row count, without running anything.
 func (p Plan) Estimate(ctx context.Context, from *source.Source) (total int64, _ error) {
 	for _, r := range p.Reads {
-		rows, err := from.EstimateRows(ctx, p.scope(r), r.Select())
+		rows, err := from.EstimateRows(ctx, r.scope(), r.Select())
 		if err != nil {
 			return 0, err
 		}
@@ -60,7 +68,18 @@ func (p Plan) Estimate(ctx context.Context, from *source.Source) (total int64, _
 	return total, nil
 }
 
-func (p Plan) scope(r Read) source.Scope { return r.Scope(r.Access, p.Output.Options.TimeZone) }
+// HasParts reports whether the job has parts, even if only one.
+func (p Plan) HasParts() bool { return p.Reads[0].Part != nil }
+
+// MaxRows is the limit on the whole file; 0 for none. Parts have theirs each.
+func (p Plan) MaxRows() int64 {
+	if p.HasParts() {
+		return 0
+	}
+	return p.Reads[0].MaxRows
+}
+
+func (r Read) scope() source.Scope { return r.Scope(r.Access, r.Options.TimeZone) }
 
 func (p Presentation) columns(described []source.Column) []format.Column {
 	columns := make([]format.Column, len(described))

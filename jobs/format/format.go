@@ -26,6 +26,7 @@ type (
 	Options    = table.Options
 	Format     = table.Format
 	Encoder    = table.Encoder
+	Bundle     = table.Bundle
 	Warnings   = table.Warnings
 	LimitError = table.LimitError
 
@@ -73,3 +74,6 @@ func New(ctx context.Context, conn *pgx.Conn, name string, columns []Column, o O
 	}
 	return kind.fit(typed, o)
 }
+
+// Workbook returns the format of one XLSX file with the tables of these XLSX formats.
+func Workbook(formats []Format) Bundle { return xlsx.Workbook(formats) }

@@ -3,18 +3,15 @@
 package output
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"hash"
-	"io"
 	"sync/atomic"
 	"time"
 
-	"pgexport/jobs/compress"
 	"pgexport/jobs/format"
 	"pgexport/jobs/store"
 )
@@ -24,9 +21,9 @@ var ErrTooManyRows = errors.New("more rows than max_rows")
 
 // Kind is the kind of file that a job asks for.
 type Kind struct {
-	Format      string         `json:"format"`
-	Compression string         `json:"compression"`
-	Options     format.Options `json:"options"`
+	Format      string   `json:"format"`
+	Compression string   `json:"compression"`
+	Members     *Members `json:"members,omitzero"` // nil unless the file is an archive
 }
 
 // Target is where an attempt's file goes.
@@ -59,15 +56,17 @@ type File struct {
 	tally       *Tally
 	asOf        time.Time
 
-	encoder    format.Encoder
-	compressor io.WriteCloser
-	hash       hash.Hash
-	out        store.Writer
+	stages
+	hash hash.Hash
+	out  store.Writer
 }
 
 // NewFile returns a file that Create or Resume starts, and that Commit or Abort ends.
-func NewFile(target Target, compression string, tally *Tally) *File {
-	return &File{target: target, compression: compression, tally: tally, hash: sha256.New()}
+func NewFile(target Target, kind Kind, tally *Tally) *File {
+	if kind.Members != nil { // it is they that are compressed
+		kind.Compression = "none"
+	}
+	return &File{target: target, compression: kind.Compression, tally: tally, hash: sha256.New()}
 }
 
 // Create starts the file from its first byte.
@@ -76,11 +75,7 @@ func (f *File) Create(ctx context.Context, rows format.Format, asOf time.Time) (
 	if f.out, err = f.target.Store.Create(ctx, f.target.Key); err != nil {
 		return err
 	}
-	if f.compressor, err = compress.NewWriter(f, f.compression, f.target.EntryName); err != nil {
-		return err
-	}
-	f.encoder, err = rows.NewEncoder(f.compressor, false)
-	return err
+	return f.open(f, rows, f.compression, f.target.EntryName)
 }
 
 // WriteRow takes one row as the format's COPY sent it.
@@ -101,8 +96,8 @@ func (f *File) Write(p []byte) (int, error) {
 
 // Commit finishes the file, and makes it durable.
 func (f *File) Commit() (Result, error) {
-	encoder := f.encoder
-	if err := f.closeStages(); err != nil {
+	warnings, err := f.close()
+	if err != nil {
 		return Result{}, err
 	}
 	if err := f.out.Commit(); err != nil {
@@ -110,7 +105,7 @@ func (f *File) Commit() (Result, error) {
 	}
 	return Result{
 		Rows: f.tally.Rows.Load(), Bytes: f.tally.Bytes.Load(),
-		SHA256: hex.EncodeToString(f.hash.Sum(nil)), AsOf: f.asOf, Warnings: encoder.Warnings(),
+		SHA256: hex.EncodeToString(f.hash.Sum(nil)), AsOf: f.asOf, Warnings: warnings,
 	}, nil
 }
 
@@ -118,17 +113,6 @@ func (f *File) Commit() (Result, error) {
 func (f *File) Abort() {
 	if f.out != nil {
 		f.out.Abort()
-		_ = f.closeStages() // they may have goroutines to end
+		_, _ = f.close() // they may have goroutines to end
 	}
-}
-
-func (f *File) closeStages() (err error) {
-	if f.encoder != nil {
-		err = f.encoder.Close()
-	}
-	if f.compressor != nil {
-		err = cmp.Or(err, f.compressor.Close())
-	}
-	f.encoder, f.compressor = nil, nil
-	return err
 }

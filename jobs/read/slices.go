@@ -2,7 +2,6 @@ package read
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"pgexport/jobs/source"
@@ -61,11 +60,10 @@ func (r *Rows) sliceable(ctx context.Context, tx *source.Tx) (*keyspace, error) 
 // readSlices reads ranges in first's transaction, and in as many others with the same snapshot as
 // can be had. None of those is waited for: whatever they do not take, first reads.
 func (r *Rows) readSlices(ctx context.Context, first *source.Tx, keys *keyspace, sink Sink) error {
-	rows, err := first.Run(ctx, "SELECT pg_catalog.pg_export_snapshot()")
+	snapshot, err := first.Snapshot(ctx)
 	if err != nil {
-		return fmt.Errorf("share the snapshot: %w", err)
+		return err
 	}
-	snapshot := string(rows[0][0])
 
 	slices := &ranges{keys: keys, sink: sink, step: func(ctx context.Context, tx *source.Tx, after key, n int) (key, error) {
 		return keys.find(ctx, tx, keys.step(after, n, r.Query.Predicate))

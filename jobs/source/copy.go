@@ -41,6 +41,21 @@ func (tx *Tx) ConfirmColumns(ctx context.Context, query string, earlier []Column
 	return err
 }
 
+// TypeNames returns the columns' types as SQL writes them.
+func (tx *Tx) TypeNames(ctx context.Context, columns []Column) (names []string, err error) {
+	oids, typmods := make([]uint32, len(columns)), make([]int32, len(columns))
+	for i, column := range columns {
+		oids[i], typmods[i] = column.OID, column.Typmod
+	}
+	err = tx.QueryRow(ctx, `SELECT pg_catalog.array_agg(pg_catalog.format_type(oid, typmod) ORDER BY n)
+		FROM ROWS FROM (pg_catalog.unnest($1::pg_catalog.oid[]), pg_catalog.unnest($2::pg_catalog.int4[])) WITH ORDINALITY AS c (oid, typmod, n)`,
+		oids, typmods).Scan(&names)
+	if err != nil {
+		return nil, fmt.Errorf("name the columns' types: %w", err)
+	}
+	return names, nil
+}
+
 // Copy runs COPY statements, and gives each row in turn to write, which must not keep it. An error
 // may follow any number of good rows.
 func (tx *Tx) Copy(ctx context.Context, statements string, binary bool, write RowWriter) error {

@@ -30,6 +30,7 @@ type Tx struct {
 
 	pid        int32 // from the server: a pooler makes up the one in the handshake
 	snapshotAt time.Time
+	snapshot   string // its exported name, once it has one
 }
 
 // BeginOptions are what sets one kind of transaction apart from the others.
@@ -60,10 +61,7 @@ const (
 // TRUNCATE and ALTER TABLE leave a table that looks empty to every older snapshot.
 func (c *Conn) Begin(ctx context.Context, scope Scope, options BeginOptions) (*Tx, error) {
 	setUp := beginReadOnly + c.SetUp(scope, options.Settings...)
-	lock, snapshot := "", c.takeSnapshot()
-	if scope.Relation != "" {
-		lock = "LOCK TABLE " + scope.Relation + " IN ACCESS SHARE MODE;"
-	}
+	lock, snapshot := scope.lock(), c.takeSnapshot()
 	if options.Snapshot != "" {
 		snapshot = "SET TRANSACTION SNAPSHOT " + Literal(options.Snapshot) + ";" + snapshot
 	}
@@ -73,11 +71,28 @@ func (c *Conn) Begin(ctx context.Context, scope Scope, options BeginOptions) (*T
 	}
 
 	rows, err := c.Run(ctx, setUp+lock+snapshot)
-	if state := sql.State(err); lock != "" && (state == pgerrcode.WrongObjectType || state == pgerrcode.InsufficientPrivilege) {
-		// LOCK refuses materialized views, foreign tables, and roles that are granted only some
-		// columns. For those, End finds out afterwards whether it was needed.
+	if lock != "" && refusesLock(err) {
 		rows, err = c.Run(ctx, "ROLLBACK;"+setUp+snapshot)
 	}
+	return c.began(scope, rows, err)
+}
+
+func (s Scope) lock() string {
+	if s.Relation == "" {
+		return ""
+	}
+	return "LOCK TABLE " + s.Relation + " IN ACCESS SHARE MODE;"
+}
+
+// refusesLock knows LOCK's answer to materialized views, foreign tables, and roles that are granted
+// only some columns. For those, End finds out afterwards whether it was needed.
+func refusesLock(err error) bool {
+	state := sql.State(err)
+	return state == pgerrcode.WrongObjectType || state == pgerrcode.InsufficientPrivilege
+}
+
+// began takes the outcome of takeSnapshot.
+func (c *Conn) began(scope Scope, rows [][][]byte, err error) (*Tx, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the source: %w", err)
 	}
@@ -116,12 +131,16 @@ func (c *Conn) BeginWriting(ctx context.Context, scope Scope, settings ...Settin
 // as advisory locks, so its transaction stays open and Close closes the connection: a pooler
 // then drops its own connection to the server instead of lending it to someone else.
 func (tx *Tx) End(ctx context.Context) error {
-	statements := findRewritten
-	if !tx.Scope.Untrusted {
-		statements += "ROLLBACK"
+	defer tx.Session.activity.ended(tx.Conn)
+	if tx.Scope.Untrusted {
+		return tx.confirm(ctx, "")
 	}
-	rows, err := tx.Run(ctx, statements)
-	tx.Session.activity.ended(tx.Conn)
+	return tx.confirm(ctx, "ROLLBACK")
+}
+
+// confirm fails if what has been read cannot be trusted. It runs then in the same round trip.
+func (tx *Tx) confirm(ctx context.Context, then string) error {
+	rows, err := tx.Run(ctx, findRewritten+then)
 	if err != nil {
 		return fmt.Errorf("end the transaction: %w", err)
 	}

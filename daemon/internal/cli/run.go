@@ -24,12 +24,13 @@ type runCommand struct {
 	requestFlags
 	standInFlags
 
-	Name        string `arg:"" optional:"" help:"A report, or else a table or view."`
-	Query       string `placeholder:"SQL" help:"Export this SELECT instead."`
-	Job         string `placeholder:"ID" help:"Save the file of a job that exists instead, waiting for it if need be."`
-	Output      string `short:"o" placeholder:"FILE" help:"Where to save it; - is standard output. Its extension picks the format and compression."`
-	Acknowledge bool   `help:"Acknowledge a feed's file once it is saved."`
-	Quiet       bool   `short:"q" help:"Leave out the closing summary."`
+	Names       []string `arg:"" optional:"" name:"name" help:"A report, or else a table or view. Several reports make one workbook or zip."`
+	Parts       jsonText `placeholder:"JSON" help:"Export several reports instead, each with its own name, filters and columns."`
+	Query       string   `placeholder:"SQL" help:"Export this SELECT instead."`
+	Job         string   `placeholder:"ID" help:"Save the file of a job that exists instead, waiting for it if need be."`
+	Output      string   `short:"o" placeholder:"FILE" help:"Where to save it; - is standard output. Its extension picks the format and compression."`
+	Acknowledge bool     `help:"Acknowledge a feed's file once it is saved."`
+	Quiet       bool     `short:"q" help:"Leave out the closing summary."`
 }
 
 func (*runCommand) Help() string {
@@ -39,14 +40,15 @@ Examples:
 
 	pgexport run customers -o customers.xlsx
 	pgexport run orders --tenant 42 --filter status=paid -o paid.csv.gz
+	pgexport run customers orders --tenant 42 -o all.xlsx
 	pgexport run --query 'SELECT status, sum(total) FROM orders GROUP BY 1' -o -
 	pgexport run --job 3f2a9c1e -o orders.csv`
 }
 
 func (c *runCommand) Validate() error {
-	switch given := slices.DeleteFunc([]string{c.Name, c.Query, c.Job}, func(s string) bool { return s == "" }); {
+	switch given := slices.DeleteFunc([]string{strings.Join(c.Names, ""), string(c.Parts), c.Query, c.Job}, func(s string) bool { return s == "" }); {
 	case len(given) != 1:
-		return errors.New("give exactly one of a report's or table's name, --query and --job, as in: pgexport run orders -o orders.xlsx")
+		return errors.New("give exactly one of a report's or table's name, --parts, --query and --job, as in: pgexport run orders -o orders.xlsx")
 	case c.Output == "":
 		return errors.New("say where to save the file, as in -o export.xlsx, or -o - for standard output")
 	case c.Job != "" && !reflect.ValueOf(c.requestFlags).IsZero():
@@ -72,11 +74,12 @@ func (c *runCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer s.Close()
-	task := run.Task{Name: c.Name, Query: c.Query, Job: c.Job, Output: c.Output, Acknowledge: c.Acknowledge}
+	task := run.Task{Names: c.Names, Query: c.Query, Job: c.Job, Output: c.Output, Acknowledge: c.Acknowledge}
 	if c.Job == "" {
 		if task.Request, err = c.request(c.Output); err != nil {
 			return err
 		}
+		task.Request.Parts = json.RawMessage(c.Parts)
 	}
 	task.StandIn, err = daemonFlags{
 		databaseFlags: c.databaseFlags, SourceURL: c.SourceURL, Storage: c.Storage, FileMode: c.FileMode, Workers: 1, Parallel: c.Parallel,

@@ -1,14 +1,12 @@
 package cli
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"regexp"
 	"strings"
 
-	"pgexport/daemon/internal/run"
 	"pgexport/jobs"
 )
 
@@ -40,24 +38,23 @@ type requestFlags struct {
 	SheetName     string            `group:"File" placeholder:"NAME" help:"For XLSX."`
 	Locale        string            `group:"File" placeholder:"TAG" help:"Such as de-DE."`
 	PortableTypes *bool             `group:"File" help:"For Parquet: only types and names that Spark reads."`
+	MaxFileRows   int64             `group:"File" placeholder:"N" help:"Cut it into pieces of so many rows, in a zip."`
+	MaxFileBytes  int64             `group:"File" placeholder:"N" help:"Cut it into pieces of at most so many bytes, in a zip."`
 	Priority      int32             `group:"Job" placeholder:"N" help:"Higher goes first."`
 	MaxAttempts   *int32            `group:"Job" placeholder:"N" help:"How often to try, where trying again can help."`
 	Destination   string            `group:"Job" placeholder:"NAME" help:"Where a daemon is to deliver the file as well."`
 	Metadata      jsonText          `group:"Job" placeholder:"JSON" help:"Kept in the job's row, and sent in its webhook."`
 }
 
-// request leaves the report or query to the caller.
+// request leaves the report or query to the caller, and what the output's name says of the file.
 func (f requestFlags) request(output string) (jobs.Request, error) {
-	kind, err := run.FileKindOf(output, f.Format, f.Compression)
-	if err != nil {
-		return jobs.Request{}, err
-	}
+	var err error
 	request := jobs.Request{
 		TenantID: f.Tenant, RequestedBy: f.RequestedBy, AppRole: f.AppRole,
 		Params: json.RawMessage(f.Params), Columns: trimmed(f.Columns), Labels: f.Label, OrderBy: f.OrderBy,
-		Format: cmp.Or(kind.Format, "csv"), Compression: cmp.Or(kind.Compression, "none"),
+		Format: f.Format, Compression: f.Compression,
 		Options: jobs.Options{
-			TimeZone: f.TimeZone, Profile: f.Profile, Delimiter: cmp.Or(f.Delimiter, kind.Delimiter),
+			TimeZone: f.TimeZone, Profile: f.Profile, Delimiter: f.Delimiter, MaxFileRows: f.MaxFileRows, MaxFileBytes: f.MaxFileBytes,
 			Decimal: f.Decimal, Header: f.Header, SheetName: f.SheetName, Locale: f.Locale, PortableTypes: f.PortableTypes,
 			DateFormat: f.DateFormat, Title: f.Title,
 			Encoding: f.Encoding, BOM: f.BOM, Quote: f.Quote, Null: f.Null, LineEnding: f.LineEnding,

@@ -3,7 +3,9 @@ package run
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -20,11 +22,12 @@ type order struct {
 	label       string
 	report      jobs.Report // zero for a table or a query
 	existingJob string      // if set, of the request only the format and compression are
+	hasMembers  bool        // its file is a zip of parts or pieces
 	ended       bool        // the existing job needs no worker
 }
 
 func (o order) isText() bool {
-	return (o.Format == "csv" || o.Format == "jsonl") && o.Compression == "none"
+	return (o.Format == "csv" || o.Format == "jsonl") && o.Compression == "none" && !o.hasMembers
 }
 
 func (t Task) order(ctx context.Context, s *session.Session) (order, error) {
@@ -35,8 +38,8 @@ func (t Task) order(ctx context.Context, s *session.Session) (order, error) {
 	var o order
 	if t.Job != "" {
 		o, err = t.existingOrder(ctx, s, all)
-	} else {
-		o, err = t.newOrder(ctx, s, all)
+	} else if o, err = t.newOrder(ctx, s, all); err == nil {
+		err = o.fitTo(t.Output)
 	}
 	switch {
 	case err != nil:
@@ -63,6 +66,9 @@ func (t Task) existingOrder(ctx context.Context, s *session.Session, all session
 	if err != nil {
 		return order{}, err
 	}
+	if job.HasMembers {
+		job.Compression = "zip"
+	}
 	if _, err := FileKindOf(t.Output, job.Format, job.Compression); err != nil {
 		return order{}, exit.Errorf(exit.Usage, "%s does not fit job %s, which has the format %s and the compression %s",
 			t.Output, job.ID, job.Format, job.Compression)
@@ -74,18 +80,22 @@ func (t Task) existingOrder(ctx context.Context, s *session.Session, all session
 }
 
 func (t Task) newOrder(ctx context.Context, s *session.Session, all session.Reports) (o order, err error) {
-	o.Request, o.label = t.Request, cmp.Or(t.Name, "query")
+	o.Request, o.label = t.Request, cmp.Or(strings.Join(t.Names, ", "), "query")
+	if len(t.Names) > 1 || o.Parts != nil {
+		return o, o.setParts(s, t.Names)
+	}
+	name := strings.Join(t.Names, "")
 
 	var isReport bool
-	if o.report, isReport = all.Find(t.Name); isReport {
-		if o.Report = t.Name; !s.Can.App {
+	if o.report, isReport = all.Find(name); isReport {
+		if o.Report = name; !s.Can.App {
 			return o, s.Needs("app", "running a report")
 		}
 		return o, nil
 	}
 
-	if o.Query = t.Query; t.Name != "" {
-		if err := o.selectTable(ctx, s, t.Name, all); err != nil {
+	if o.Query = t.Query; name != "" {
+		if err := o.selectTable(ctx, s, name, all); err != nil {
 			return o, err
 		}
 	}
@@ -93,6 +103,50 @@ func (t Task) newOrder(ctx context.Context, s *session.Session, all session.Repo
 		return o, s.Needs("adhoc", "exporting a table or a query, rather than a report,")
 	}
 	return o, nil
+}
+
+// setParts makes the order one job of several reports.
+func (o *order) setParts(s *session.Session, reports []string) (err error) {
+	if !s.Can.App {
+		return s.Needs("app", "running a report")
+	}
+	if o.Parts != nil {
+		o.label = "parts"
+		return nil
+	}
+	parts := make([]jobs.Request, len(reports))
+	for i, report := range reports {
+		parts[i].Report = report
+	}
+	o.Parts, err = json.Marshal(parts)
+	return err
+}
+
+// fitTo fills in what the output's name says of the file, and refuses a name that would lie.
+func (o *order) fitTo(output string) error {
+	pieces := o.Options.MaxFileRows != 0 || o.Options.MaxFileBytes != 0 || o.report.Pieces
+	extension := filepath.Ext(output)
+	zipped := strings.EqualFold(extension, ".zip")
+
+	name, compression := output, o.Compression
+	if zipped && (pieces || o.Parts != nil) { // the compression is that of the zip's members
+		name, compression = strings.TrimSuffix(output, extension), ""
+	}
+	kind, err := FileKindOf(name, o.Format, compression)
+	if err != nil {
+		return err
+	}
+	o.Format, o.Compression = cmp.Or(kind.Format, "csv"), cmp.Or(o.Compression, kind.Compression, "none")
+	o.Options.Delimiter = cmp.Or(o.Options.Delimiter, kind.Delimiter)
+
+	o.hasMembers = pieces || o.Parts != nil && o.Format != "xlsx"
+	switch {
+	case o.hasMembers && !zipped && extension != "":
+		return exit.Errorf(exit.Usage, "pieces come in a zip, and several reports in a zip or a workbook: give -o %s.zip", output)
+	case !o.hasMembers && zipped && o.Parts != nil:
+		return exit.Errorf(exit.Usage, "several reports in XLSX are one workbook: end the name in .xlsx")
+	}
+	return nil
 }
 
 // selectTable makes the order a query for a whole table or view.

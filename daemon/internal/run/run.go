@@ -18,11 +18,12 @@ import (
 
 // Task is what the command was told.
 type Task struct {
-	Name, Query, Job string       // exactly one is set
-	Request          jobs.Request // without its report or query
-	Output           string
-	Acknowledge      bool
-	StandIn          daemon.Config // for when no daemon is up; with no Storage, the store is temporary
+	Names       []string // one of these three is set, or else Request.Parts
+	Query, Job  string
+	Request     jobs.Request // without its report or query
+	Output      string
+	Acknowledge bool
+	StandIn     daemon.Config // for when no daemon is up; with no Storage, the store is temporary
 }
 
 // Do returns the job, once its file is saved.

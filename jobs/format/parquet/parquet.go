@@ -53,6 +53,7 @@ type encoder struct {
 	filling  []page
 	group    struct{ rows, bytes int }
 	warnings table.Warnings
+	held     struct{ batches, filling int } // no less than what the group's pages take
 
 	compressing sync.WaitGroup // guards the next four
 	full        []page
@@ -102,6 +103,7 @@ func (e *encoder) WriteRow(row []byte) error {
 		size += p.size()
 	}
 	e.group.rows++
+	e.held.filling = size
 	if size < limit && !borrow {
 		return nil
 	}
@@ -122,6 +124,10 @@ func (e *encoder) WriteRow(row []byte) error {
 func (e *encoder) compressBatch() error {
 	if err := e.await(); err != nil {
 		return err
+	}
+	e.held.batches, e.held.filling = e.held.filling, 0
+	for i := range e.chunks {
+		e.held.batches += e.chunks[i].pages.size() + e.chunks[i].dictionary.size()
 	}
 	e.filling, e.full = e.full, e.filling
 	e.compressing.Go(func() {
@@ -157,7 +163,7 @@ func (e *encoder) writeRowGroup() error {
 	e.footer.RowGroups = append(e.footer.RowGroups, group)
 	e.footer.NumRows += group.NumRows
 	clear(e.chunks)
-	e.group.rows, e.group.bytes = 0, 0
+	e.group.rows, e.group.bytes, e.held.batches = 0, 0, 0
 	if len(e.footer.RowGroups) > maxRowGroups {
 		return &table.LimitError{Reason: "a Parquet file holds at most 32,767 row groups, or about 1 TiB of rows"}
 	}
@@ -184,6 +190,12 @@ func (e *encoder) Close() error {
 	}
 	e.write(footer, binary.LittleEndian.AppendUint32(nil, uint32(len(footer))), []byte(magic))
 	return e.w.Flush()
+}
+
+// Held allows for the pages' levels, indexes and headers, and for the footer.
+func (e *encoder) Held() int64 {
+	const chunkMetadata = 1 << 10
+	return int64((e.held.batches+e.held.filling)/8*9 + len(e.columns)*(len(e.footer.RowGroups)+2)*chunkMetadata)
 }
 
 func (e *encoder) Warnings() table.Warnings { return e.warnings }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"pgexport/jobs/compress"
 	"pgexport/jobs/format/copybin"
 	"pgexport/jobs/format/table"
 )
@@ -43,9 +44,17 @@ func New(columns []table.Typed, o table.Options) (_ table.Format, err error) {
 }
 
 func (f *format) NewEncoder(w io.Writer, _ bool) (table.Encoder, error) {
+	e, err := f.encoderIn(newBook(w))
+	if err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+func (f *format) encoderIn(b *book) (*encoder, error) {
 	e := &encoder{
 		columns: f.columns,
-		book:    NewWriter(w, f.options.SheetName),
+		book:    b.newTable(f.options.SheetName),
 		fields:  make([][]byte, len(f.columns)),
 	}
 	if f.options.Title != "" {
@@ -242,11 +251,16 @@ func (e *encoder) writeText(c *table.Displayed, text []byte) {
 	}
 }
 
-func (e *encoder) Close() (err error) {
+func (e *encoder) endTable() (err error) {
 	if e.totals != nil {
 		err = e.writeTotals()
 	}
-	return cmp.Or(err, e.book.Close())
+	return cmp.Or(err, e.book.endSheet())
 }
+
+func (e *encoder) Close() error { return cmp.Or(e.endTable(), e.book.close()) }
+
+// Held counts the XML that is not yet deflated as if it would not shrink, and the closing parts.
+func (e *encoder) Held() int64 { return int64(len(e.book.buf)) + compress.Held("zip") + 4*flushBytes }
 
 func (e *encoder) Warnings() table.Warnings { return e.warnings }

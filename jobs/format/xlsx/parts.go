@@ -26,15 +26,15 @@ func leadingParts(s *styles) []part {
 }
 
 // trailingParts list the sheets, which are known only at the end.
-func trailingParts(sheetName string, ranges []string) []part {
+func trailingParts(sheets []sheet) []part {
 	var list, filters, relations, overrides strings.Builder
-	for i, name := range sheetNames(sheetName, len(ranges)) {
-		id := fmt.Sprintf("rId%d", i+1)
+	for i, s := range sheets {
+		name, id := s.name, fmt.Sprintf("rId%d", i+1)
 		quoted := "'" + strings.ReplaceAll(name, "'", "''") + "'"
 		fmt.Fprintf(&list, `<sheet name="%s" sheetId="%d" r:id="%s"/>`, appendEscaped(nil, []byte(name)), i+1, id)
 		// Excel needs this name to sort by a filter.
 		fmt.Fprintf(&filters, `<definedName name="_xlnm._FilterDatabase" localSheetId="%d" hidden="1">%s!%s</definedName>`,
-			i, appendEscaped(nil, []byte(quoted)), ranges[i])
+			i, appendEscaped(nil, []byte(quoted)), s.filter)
 		relations.WriteString(relationship(id, "worksheet", sheetPath(i)))
 		overrides.WriteString(override(sheetPath(i), "worksheet"))
 	}
@@ -82,8 +82,8 @@ const sheetEnd = `</sheetData><autoFilter ref="%s"/></worksheet>`
 
 const maxSheetName = 31 // in UTF-16 code units
 
-// sheetNames returns count different names that Excel accepts: Orders, Orders (2), and so on.
-func sheetNames(wanted string, count int) []string {
+// nextSheetName returns a new name that Excel accepts: Orders, Orders (2), and so on.
+func (b *book) nextSheetName(wanted string) string {
 	clean := strings.Map(func(r rune) rune {
 		if strings.ContainsRune(`\/?*[]:`+"\ufffe\uffff", r) || unicode.IsControl(r) {
 			return ' '
@@ -94,17 +94,13 @@ func sheetNames(wanted string, count int) []string {
 	if clean == "" {
 		clean = "Export"
 	}
-	names := []string{fitName(clean, "")}
-	if strings.EqualFold(names[0], "History") { // Excel keeps this name for itself
-		names[0] += " (1)"
-	}
-	for n := 2; len(names) < count; n++ {
-		// A name that fills the limit may itself end in (2).
-		if name := fitName(clean, fmt.Sprintf(" (%d)", n)); !strings.EqualFold(name, names[0]) {
-			names = append(names, name)
+	return b.names.Unique(func(suffix string) string {
+		name := fitName(clean, suffix)
+		if strings.EqualFold(name, "History") { // Excel keeps this name for itself
+			name += " (1)"
 		}
-	}
-	return names
+		return name
+	})
 }
 
 func fitName(name, suffix string) string {

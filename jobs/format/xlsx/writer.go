@@ -2,14 +2,12 @@
 package xlsx
 
 import (
-	"archive/zip"
 	"fmt"
 	"io"
 	"math"
 	"strconv"
 	"strings"
 
-	"pgexport/jobs/compress"
 	"pgexport/jobs/format/table"
 )
 
@@ -34,15 +32,13 @@ const (
 // Call Heading for each column. Then, for each row, call StartRow, a cell method
 // for each column, and EndRow. Close must be called even after an error.
 type Writer struct {
-	archive   *zip.Writer
-	styles    *styles
+	*book
 	plain     *look
 	sheetName string
 	columns   []column
-	title     []byte   // its whole row, if there is one
-	header    []byte   // the header's cells
-	headerRow int      // and its number
-	filters   []string // the range of each finished sheet's table, such as $A$1:$C$9
+	title     []byte // its whole row, if there is one
+	header    []byte // the header's cells
+	headerRow int    // and its number
 
 	part      io.Writer // the current sheet; nil while the first rows are measured
 	partBytes int64
@@ -61,12 +57,11 @@ type column struct {
 
 // NewWriter starts a workbook of at most 16,384 columns. Any sheetName will do:
 // it is changed as far as Excel requires.
-func NewWriter(w io.Writer, sheetName string) *Writer {
-	s := newStyles()
-	return &Writer{
-		archive: compress.NewArchive(w, compress.Fastest), sheetName: sheetName,
-		styles: s, plain: s.look(&table.Displayed{}, table.Options{}, false), headerRow: 1, row: 1, tableEnd: 1,
-	}
+func NewWriter(w io.Writer, sheetName string) *Writer { return newBook(w).newTable(sheetName) }
+
+func (b *book) newTable(sheetName string) *Writer {
+	plain := b.styles.look(&table.Displayed{}, table.Options{}, false)
+	return &Writer{book: b, sheetName: sheetName, plain: plain, headerRow: 1, row: 1, tableEnd: 1}
 }
 
 // Title puts a line above each sheet's header. It must come before any Heading.
@@ -128,9 +123,6 @@ func (w *Writer) measuring() bool { return w.part == nil }
 
 func (w *Writer) flush() error {
 	if w.measuring() {
-		if err := w.writeParts(leadingParts(w.styles)); err != nil {
-			return err
-		}
 		if err := w.startSheet(); err != nil {
 			return err
 		}
@@ -147,19 +139,24 @@ func (w *Writer) write(xml []byte) error {
 }
 
 func (w *Writer) startSheet() error {
-	part, err := w.create("xl/" + sheetPath(len(w.filters)))
+	if len(w.sheets) == 0 {
+		if err := w.writeParts(leadingParts(w.styles)); err != nil {
+			return err
+		}
+	}
+	part, err := w.create("xl/" + sheetPath(len(w.sheets)))
 	if err != nil {
 		return err
 	}
 	w.part, w.partBytes = part, 0
-	return w.write(w.sheetStart(len(w.filters) == 0))
+	return w.write(w.sheetStart(len(w.sheets) == 0))
 }
 
 func (w *Writer) endSheet() error {
 	filter := fmt.Sprintf("$A$%d:$%s$%d", w.headerRow, columnLetters(len(w.columns)-1), w.tableEnd)
 	w.buf = fmt.Appendf(w.buf, sheetEnd, strings.ReplaceAll(filter, "$", ""))
 	err := w.flush()
-	w.filters = append(w.filters, filter)
+	w.sheets = append(w.sheets, sheet{w.nextSheetName(w.sheetName), filter})
 	w.row, w.tableEnd = w.headerRow, w.headerRow
 	return err
 }
@@ -172,32 +169,10 @@ func columnLetters(i int) string {
 	return columnLetters(i/26-1) + last
 }
 
-func (w *Writer) create(name string) (io.Writer, error) {
-	// Setting Modified would add an extra field, which Excel's own files do not have.
-	const firstOfJanuary1980 = 1<<5 | 1
-	return w.archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, ModifiedDate: firstOfJanuary1980})
-}
-
-func (w *Writer) writeParts(parts []part) error {
-	for _, p := range parts {
-		entry, err := w.create(p.name)
-		if err != nil {
-			return err
-		}
-		if _, err := io.WriteString(entry, xmlDeclaration+p.xml); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // Close finishes the workbook, and leaves the underlying writer open.
 func (w *Writer) Close() error {
 	if err := w.endSheet(); err != nil {
 		return err
 	}
-	if err := w.writeParts(trailingParts(w.sheetName, w.filters)); err != nil {
-		return err
-	}
-	return w.archive.Close()
+	return w.close()
 }

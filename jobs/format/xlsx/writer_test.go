@@ -217,3 +217,11 @@ func TestAnySheetNameConforms(t *testing.T) {
 		}
 	}
 }
+
+func sheetNames(wanted string, count int) (names []string) {
+	var b book
+	for range count {
+		names = append(names, b.nextSheetName(wanted))
+	}
+	return names
+}

@@ -39,7 +39,7 @@ BEGIN
                                WHEN 'done' THEN 'expired' ELSE j.status END,
         erased_at = clock_timestamp(),
         expires_at = CASE j.status WHEN 'done' THEN clock_timestamp() ELSE j.expires_at END,
-        query = NULL, requested_by = NULL, app_role = NULL, params = NULL, filters = NULL,
+        query = NULL, parts = NULL, requested_by = NULL, app_role = NULL, params = NULL, filters = NULL,
         columns = NULL, labels = NULL, column_formats = NULL, order_by = NULL, options = NULL, file_name = NULL,
         idempotency_key = NULL, notify_email = NULL, metadata = NULL,
         destination = NULL, delivery_error = NULL,

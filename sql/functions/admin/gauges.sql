@@ -11,8 +11,10 @@ SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS 
             FROM (SELECT coalesce(report, '') AS report, waiting, scheduled, running FROM pgexport.export_queue) q
             FULL JOIN pgexport.export_reports r ON r.name = q.report),
         'oldest_queued_seconds', (
-            SELECT coalesce(extract(epoch FROM max(oldest_wait)), 0) FROM pgexport.export_queue q
-            WHERE NOT EXISTS (SELECT FROM pgexport.export_reports r WHERE r.name = q.report AND r.paused)),
+            SELECT coalesce(extract(epoch FROM statement_timestamp() - min(greatest(run_at, created_at))), 0) FROM pgexport.export_jobs j
+            WHERE status = 'queued' AND run_at <= statement_timestamp()
+              AND NOT EXISTS (SELECT FROM pgexport.export_reports r WHERE r.name = j.report AND r.paused)
+              AND (parts IS NULL OR NOT pgexport.has_paused_report(j))),
         'stale_jobs', (SELECT count(*) FROM pgexport.export_jobs WHERE status = 'running' AND lease_expires_at < now()),
         'overdue_files',
             (SELECT count(*) FROM pgexport.export_jobs WHERE status = 'done' AND expires_at < now() - interval '5 minutes')

@@ -93,7 +93,7 @@ BEGIN
     SET delivery_status = CASE outcome WHEN 'delivered' THEN 'delivered' ELSE 'failed' END,
         delivered_at = CASE outcome WHEN 'delivered' THEN moment END,
         delivery_error = close_delivery.error,
-        expires_at = CASE WHEN j.sequence IS NULL OR j.acknowledged_at IS NOT NULL THEN moment + pgexport.retention_of(j.report) END
+        expires_at = CASE WHEN j.sequence IS NULL OR j.acknowledged_at IS NOT NULL THEN moment + pgexport.retention_of(j) END
     WHERE j.id = delivery.job_id
     RETURNING * INTO job;
 

@@ -40,7 +40,7 @@ RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, 
 BEGIN
     UPDATE pgexport.export_jobs j
     SET acknowledged_at = moment,
-        expires_at = CASE WHEN j.delivery_status IS DISTINCT FROM 'pending' THEN moment + pgexport.retention_of(j.report) END
+        expires_at = CASE WHEN j.delivery_status IS DISTINCT FROM 'pending' THEN moment + pgexport.retention_of(j) END
     FROM clock_timestamp() AS moment
     WHERE j.id = acknowledge.id AND j.status = 'done' AND j.sequence IS NOT NULL AND j.acknowledged_at IS NULL;
     IF FOUND THEN

@@ -64,7 +64,7 @@ BEGIN
     valid_seconds := 0;
     IF status IN ('queued', 'running') THEN
         starts_at := CASE WHEN job.run_at - clock_timestamp() BETWEEN '1 minute' AND horizon THEN job.run_at END;
-        valid_seconds := coalesce(extract(epoch FROM nullif(least(link.valid_for, pgexport.retention_of(job.report), horizon), horizon)), 0);
+        valid_seconds := coalesce(extract(epoch FROM nullif(least(link.valid_for, pgexport.retention_of(job), horizon), horizon)), 0);
     ELSIF status = 'done' THEN
         expires_at := least(
             CASE WHEN job.expires_at < now() + horizon THEN job.expires_at END,

@@ -37,6 +37,7 @@ DECLARE
           AND (cardinality($2) = 0 OR NOT EXISTS (
               SELECT FROM pgexport.export_reports r
               WHERE r.name = j.report AND r.mark_sql IS NOT NULL AND pgexport.needs_held_rows(r, j.tenant_id, $2)))
+          AND (parts IS NULL OR NOT pgexport.has_paused_report(j))
           AND ($3 = 'regular' OR lane = $3)
           AND ($4 IS NULL OR id = $4) $sql$;
     -- The newest is sized first, so that a click does not wait for a backlog's estimates.
@@ -104,6 +105,12 @@ EXCEPTION WHEN object_not_in_prerequisite_state OR feature_not_supported OR insu
     RETURN NULL;
 END $$;
 
+CREATE OR REPLACE FUNCTION pgexport.time_allowed(of_report interval)
+RETURNS interval LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN least(coalesce(of_report, (SELECT max_duration FROM pgexport.export_settings)), '100 years');  -- Go counts to 292
+END $$;
+
 -- Starts an attempt. The reply is kept small: a large one, to a daemon that had
 -- frozen, would leave the claim lock held.
 CREATE OR REPLACE FUNCTION pgexport.claim_job(
@@ -143,7 +150,8 @@ BEGIN
     SELECT job.id, job.claim, coalesce(job.report, ''), job.format, job.attempts,
            job.started_at - greatest(job.run_at, job.created_at),
            file_key, segments_key, pgexport.attempt_tag(job.id, job.claim), coalesce(job.wal_position::text, ''),
-           least(coalesce(job_report.max_duration, s.max_duration), '100 years'),  -- Go counts to 292
+           CASE WHEN job.parts IS NULL THEN pgexport.time_allowed(job_report.max_duration)
+                ELSE pgexport.time_allowed((SELECT max(pgexport.time_allowed(r.max_duration)) FROM pgexport.reports_of(job) AS r)) END,
            CASE WHEN job.in_small_lane THEN s.small_rows ELSE 0 END
     FROM pgexport.export_settings s;
 END $$;
@@ -167,8 +175,9 @@ RETURNS boolean LANGUAGE sql STABLE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
     SELECT EXISTS (
         SELECT FROM pgexport.export_settings s, unnest(pgexport.open_lines(abilities)) AS line, LATERAL (
-            SELECT FROM pgexport.export_jobs
+            SELECT FROM pgexport.export_jobs j
             WHERE status = 'queued' AND coalesce(report, '') = line.report AND features = line.features
+              AND (parts IS NULL OR NOT pgexport.has_paused_report(j))
               AND (run_at <= now() OR attempts > 0) AND id = coalesce(only_job, id) LIMIT 1) AS job
         WHERE NOT s.paused
     ) OR EXISTS (

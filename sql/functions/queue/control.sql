@@ -69,7 +69,7 @@ CREATE OR REPLACE FUNCTION pgexport.waiting_for(id uuid)
 RETURNS text LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE
         WHEN NOT EXISTS (SELECT FROM pgexport.daemons WHERE alive_until > clock_timestamp()) THEN 'no_daemon'
-        WHEN s.paused OR r.paused THEN 'paused'
+        WHEN s.paused OR pgexport.has_paused_report(j) THEN 'paused'
         WHEN NOT EXISTS (SELECT FROM pgexport.daemons WHERE alive_until > clock_timestamp()
                          AND pgexport.is_able(abilities || '{source}', j.features, r)) THEN 'newer_daemon'
         WHEN j.run_at > clock_timestamp() THEN CASE WHEN j.attempts > 0 THEN 'backoff' ELSE 'run_at' END

@@ -1,9 +1,9 @@
 CREATE OR REPLACE FUNCTION pgexport.file_extension(job pgexport.export_jobs)
 RETURNS text LANGUAGE sql IMMUTABLE AS $$
-    SELECT CASE job.compression
-        WHEN 'gzip' THEN job.format || '.gz'
-        WHEN 'zstd' THEN job.format || '.zst'
-        WHEN 'zip'  THEN 'zip'
+    SELECT CASE
+        WHEN job.has_members OR job.compression = 'zip' THEN 'zip'
+        WHEN job.compression = 'gzip' THEN job.format || '.gz'
+        WHEN job.compression = 'zstd' THEN job.format || '.zst'
         ELSE job.format
     END
 $$;

@@ -14,11 +14,12 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION pgexport.retention_of(report text)
+-- With parts, the shortest of their reports'.
+CREATE OR REPLACE FUNCTION pgexport.retention_of(job pgexport.export_jobs)
 RETURNS interval LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN coalesce((SELECT retention FROM pgexport.export_reports WHERE name = report),
-                    (SELECT retention FROM pgexport.export_settings));
+    RETURN (SELECT coalesce(min(coalesce(r.retention, s.retention)), s.retention)
+            FROM pgexport.export_settings s LEFT JOIN pgexport.reports_of(job) AS r ON true GROUP BY s.retention);
 END $$;
 
 -- Publishes a file that is already durable. Returns done, cancelled, or null if
@@ -53,7 +54,7 @@ BEGIN
     SET status = 'done', file_key = new_key, file_location = location, file_sha256 = sha256,
         rows_done = row_count, bytes_done = byte_count, as_of = data_as_of, warnings = nullif(new_warnings, 'null'),
         error_code = NULL, error = NULL, finished_at = moment, sequence = job.sequence,
-        expires_at = CASE WHEN NOT marked THEN moment + pgexport.retention_of(job.report) END
+        expires_at = CASE WHEN NOT marked THEN moment + pgexport.retention_of(job) END
     FROM clock_timestamp() AS moment
     WHERE id = job.id;
     RETURN 'done';

@@ -9,6 +9,7 @@ DECLARE
         'attach_file', job.attach_file,
         'column_formats', job.column_formats,
         'destination', job.destination,
+        'parts', job.parts::text,  -- as text, since a filter's nulls count
         'skip_if_empty', job.skip_if_empty
     ));
 BEGIN
@@ -36,6 +37,7 @@ BEGIN
     job.id              := coalesce(request.id, gen_random_uuid());
     job.report          := request.report;
     job.query           := request.query;
+    job.parts           := request.parts;
     job.tenant_id       := request.tenant_id;
     job.requested_by    := request.requested_by;
     job.app_role        := request.app_role;

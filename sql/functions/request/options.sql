@@ -3,10 +3,10 @@
 -- Package format has the same list. A format's name is also its files' extension.
 CREATE OR REPLACE FUNCTION pgexport.formats()
 RETURNS TABLE (name text, compressed boolean, options text[]) LANGUAGE sql IMMUTABLE AS $$
-    VALUES ('csv',     false, '{time_zone,locale,profile,delimiter,decimal,header,date_format,encoding,bom,quote,"null",line_ending}'::text[]),
-           ('xlsx',    true,  '{time_zone,locale,sheet_name,date_format,title}'),
-           ('jsonl',   false, '{time_zone,locale}'),
-           ('parquet', true,  '{time_zone,locale,portable_types}')
+    VALUES ('csv',     false, '{time_zone,locale,max_file_rows,max_file_bytes,profile,delimiter,decimal,header,date_format,encoding,bom,quote,"null",line_ending}'::text[]),
+           ('xlsx',    true,  '{time_zone,locale,max_file_rows,max_file_bytes,sheet_name,date_format,title}'),
+           ('jsonl',   false, '{time_zone,locale,max_file_rows,max_file_bytes}'),
+           ('parquet', true,  '{time_zone,locale,max_file_rows,max_file_bytes,portable_types}')
 $$;
 
 -- Gives names and values one spelling, and drops those that are null or empty. Only the text for NULL may be empty.
@@ -43,6 +43,8 @@ BEGIN
             WHEN name = 'decimal' AND chosen IN ('.', ',') THEN chosen
             WHEN name = ANY (booleans) THEN pgexport.reprinted(chosen, 'boolean'::regtype)
             WHEN name = 'sheet_name' THEN written
+            WHEN name = 'max_file_rows' THEN pgexport.whole_number(chosen, 1)
+            WHEN name = 'max_file_bytes' THEN pgexport.whole_number(chosen, 10000000)
             WHEN name = 'title' AND length(written) <= 255 THEN written
             WHEN name = 'date_format' THEN pgexport.normal_date_format(written)
             WHEN name = 'encoding' THEN pgexport.normal_encoding(chosen)
@@ -64,10 +66,16 @@ BEGIN
                     WHEN 'quote'       THEN '"minimal" or "all"'
                     WHEN 'null'        THEN 'a string of at most 40 characters, with no quote or line break'
                     WHEN 'line_ending' THEN '"crlf" or "lf"'
+                    WHEN 'max_file_rows'  THEN 'a whole number, at least 1'
+                    WHEN 'max_file_bytes' THEN 'a whole number of bytes, at least 10000000'
                     ELSE CASE WHEN name = ANY (booleans) THEN 'true or false' ELSE 'a string' END
                 END));
         END IF;
-        normal := normal || jsonb_build_object(name, CASE WHEN name = ANY (booleans) THEN to_jsonb(chosen::boolean) ELSE to_jsonb(chosen) END);
+        normal := normal || jsonb_build_object(name, CASE
+            WHEN name = ANY (booleans) THEN to_jsonb(chosen::boolean)
+            WHEN name IN ('max_file_rows', 'max_file_bytes') THEN to_jsonb(chosen::bigint)
+            ELSE to_jsonb(chosen)
+        END);
     END LOOP;
 
     PERFORM pgexport.check_decimal(normal);
@@ -76,6 +84,12 @@ BEGIN
     END IF;
     RETURN nullif(normal, '{}');
 END $$;
+
+-- Null for anything else, or one below the least.
+CREATE OR REPLACE FUNCTION pgexport.whole_number(written text, least_allowed bigint)
+RETURNS text LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT digits::bigint::text FROM substring(written COLLATE "C" FROM '^([0-9]{1,18})(?:[.]0+)?$') AS digits WHERE digits::bigint >= least_allowed
+$$;
 
 -- Also takes the names that Python, Windows and PostgreSQL use. Null for any other.
 CREATE OR REPLACE FUNCTION pgexport.normal_encoding(keyword text)

@@ -1,14 +1,22 @@
 -- A stored job as SQL. It is translated afresh, since its report and the
 -- source may have changed since the INSERT.
 
-CREATE OR REPLACE FUNCTION pgexport.stored_request(
-    id uuid, OUT job pgexport.export_jobs, OUT report pgexport.export_reports, OUT parts pgexport.request_parts)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION pgexport.stored_job(id uuid)
+RETURNS pgexport.export_jobs LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    job pgexport.export_jobs;
 BEGIN
-    SELECT * INTO job FROM pgexport.export_jobs j WHERE j.id = stored_request.id AND j.erased_at IS NULL;
+    SELECT * INTO job FROM pgexport.export_jobs j WHERE j.id = stored_job.id AND j.erased_at IS NULL;
     IF NOT FOUND THEN
         PERFORM pgexport.refuse_field('id', format('there is no job %s, or it has been erased', id));
     END IF;
+    RETURN job;
+END $$;
+
+CREATE OR REPLACE FUNCTION pgexport.translated(
+    INOUT job pgexport.export_jobs, OUT report pgexport.export_reports, OUT parts pgexport.request_parts)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
     job := pgexport.normal_request(job);
     IF job.query IS NOT NULL THEN
         parts.options := pgexport.resolved_options(job.format, NULL, job.options);
@@ -24,9 +32,15 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION pgexport.job_sql(id uuid)
-RETURNS text LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+RETURNS text LANGUAGE sql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN job.parts IS NULL THEN pgexport.sql_of_read(job) ELSE pgexport.sql_of_parts(job) END
+    FROM pgexport.stored_job(id) AS job
+$$;
+
+CREATE OR REPLACE FUNCTION pgexport.sql_of_read(job pgexport.export_jobs)
+RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    request record := pgexport.stored_request(id);
+    request record := pgexport.translated(job);
     parts pgexport.request_parts := request.parts;
 BEGIN
     RETURN coalesce(pgexport.bare_statement((request.job).query), concat_ws(E'\n',
@@ -51,7 +65,17 @@ $$;
 CREATE OR REPLACE FUNCTION pgexport.job_plan(id uuid, reader text, abilities text[] DEFAULT '{source}')
 RETURNS jsonb LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    request record := pgexport.stored_request(id);
+    job pgexport.export_jobs := pgexport.stored_job(id);
+BEGIN
+    RETURN CASE WHEN job.parts IS NULL THEN pgexport.plan_of_read(job, reader, abilities) ELSE pgexport.plan_of_parts(job, reader, abilities) END
+        || jsonb_build_object('format', job.format, 'compression', job.compression)
+        || CASE WHEN job.has_members THEN pgexport.plan_of_members(job) ELSE '{}' END;
+END $$;
+
+CREATE OR REPLACE FUNCTION pgexport.plan_of_read(stored pgexport.export_jobs, reader text, abilities text[])
+RETURNS jsonb LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    request record := pgexport.translated(stored);
     job pgexport.export_jobs := request.job;
     report pgexport.export_reports := request.report;
     parts pgexport.request_parts := request.parts;
@@ -87,9 +111,7 @@ BEGIN
         'column_formats', parts.column_formats,
         'unescaped_columns', coalesce(report.unescaped_columns, '{}'),
         'json_fields', parts.json_fields,
-        'format', job.format,
-        'compression', job.compression,
-        'options', parts.options,
+        'options', parts.options - '{max_file_rows,max_file_bytes}'::text[],
         'run_as', report.run_as,
         'settings', pgexport.job_settings(report, source, job.tenant_id, job.requested_by, job.app_role),
         'max_rows', report.max_rows);

@@ -14,8 +14,9 @@ DECLARE
 BEGIN
     job.report := nullif(job.report, '');
     job.query := pgexport.trimmed(ltrim(pgexport.trimmed(job.query), E'\ufeff'));  -- editors start a file with that mark
-    IF (job.report IS NULL) = (job.query IS NULL) THEN
-        PERFORM pgexport.refuse_field('report', 'give exactly one of report and query');
+    job.parts := nullif(nullif(job.parts, 'null'), '[]');
+    IF num_nonnulls(job.report, job.query, job.parts) <> 1 THEN
+        PERFORM pgexport.refuse_field('report', 'give exactly one of report and query, or else parts');
     END IF;
 
     IF job.tenant_id IS NOT NULL AND pgexport.trimmed(job.tenant_id) IS NULL THEN
@@ -147,6 +148,9 @@ BEGIN
     job := pgexport.normal_request(job);
     IF job.query IS NOT NULL THEN
         PERFORM pgexport.bare_statement(job.query);
+        RETURN job;
+    ELSIF job.parts IS NOT NULL THEN
+        job.parts := pgexport.checked_parts(job, today);
         RETURN job;
     END IF;
 

@@ -27,12 +27,12 @@ RETURNS void LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     max_size CONSTANT integer := 4 * 1024 * 1024;
     max_name CONSTANT integer := 1000;  -- two must fit in an index entry
-    fields text[] := '{query,columns,order_by,params,filters,labels,column_formats,options,metadata}';
+    fields text[] := '{query,columns,order_by,params,filters,labels,column_formats,options,metadata,parts}';
     sizes bigint[] := ARRAY[
         octet_length(job.query), octet_length(job.columns::text), octet_length(job.order_by::text),
         pgexport.json_size(job.params, max_size), pgexport.json_size(job.filters, max_size),
         pgexport.json_size(job.labels, max_size), pgexport.json_size(job.column_formats, max_size),
-        pgexport.json_size(job.options, max_size), pgexport.json_size(job.metadata, max_size)];
+        pgexport.json_size(job.options, max_size), pgexport.json_size(job.metadata, max_size), pgexport.json_size(job.parts, max_size)];
     size bigint;
     total bigint := 0;
     too_long text := CASE

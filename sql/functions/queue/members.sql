@@ -1,0 +1,46 @@
+-- When a job's file is a zip of parts or pieces.
+
+CREATE OR REPLACE FUNCTION pgexport.asks_for_pieces(options jsonb)
+RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT options ?| '{max_file_rows,max_file_bytes}'
+$$;
+
+-- The options that cut a job into pieces may be its report's.
+CREATE OR REPLACE FUNCTION pgexport.options_with_reports(job pgexport.export_jobs)
+RETURNS jsonb LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN coalesce((SELECT options FROM pgexport.export_reports WHERE name = job.report), '{}') || coalesce(job.options, '{}');
+END $$;
+
+-- Each claim settles it anew, and the row keeps it: a later edit of the report cannot rename a file.
+CREATE OR REPLACE FUNCTION pgexport.note_members()
+RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    NEW.has_members := nullif(
+        NEW.parts IS NOT NULL AND NEW.format <> 'xlsx' OR pgexport.asks_for_pieces(pgexport.options_with_reports(NEW)), false);
+    RETURN NEW;
+END $$;
+
+CREATE OR REPLACE TRIGGER note_members BEFORE INSERT OR UPDATE OF status ON pgexport.export_jobs
+FOR EACH ROW WHEN (NEW.status IN ('queued', 'running')) EXECUTE FUNCTION pgexport.note_members();
+
+CREATE OR REPLACE FUNCTION pgexport.member_stem(name text)
+RETURNS text LANGUAGE sql IMMUTABLE AS $$
+    SELECT coalesce(pgexport.name_stem(name), 'export')
+$$;
+
+-- What such a job adds to job_plan.
+CREATE OR REPLACE FUNCTION pgexport.plan_of_members(job pgexport.export_jobs)
+RETURNS jsonb LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    options jsonb := pgexport.options_with_reports(job);
+BEGIN
+    job.has_members := NULL;
+    job.compression := CASE job.compression WHEN 'zip' THEN 'none' ELSE job.compression END;
+    RETURN jsonb_build_object('report', job.report, 'stem', pgexport.member_stem(job.report), 'members', jsonb_build_object(
+        'job_id', job.id,
+        'extension', pgexport.file_extension(job),
+        'deflate', job.compression = 'none' AND NOT (SELECT compressed FROM pgexport.formats() WHERE name = job.format),
+        'max_file_rows', options -> 'max_file_rows',
+        'max_file_bytes', options -> 'max_file_bytes'));
+END $$;
