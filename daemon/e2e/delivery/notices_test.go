@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -115,13 +116,30 @@ func TestServeOnceSendsItsNoticesAndTheMailedLinkWorks(t *testing.T) {
 	s := rig.NewSite(t)
 	s.LoadOrders(100)
 	r, inbox := receiveWebhooks(s, http.StatusOK), receiveMail(s)
-	id := s.Insert(`{"report": "all_orders", "notify_email": "ann@example.com"}`)
+	id := s.Insert(`{"report": "all_orders", "notify_email": "ann@example.com", "attach_file": true, "skip_if_empty": true}`)
+	s.Insert(`{"report": "all_orders", "notify_email": "ann@example.com", "skip_if_empty": true, "filters": {"id": -1}}`)
 
 	if got := rig.Run(t, s.Environment(), "serve", "--once"); got.Code != 0 || !r.heard(id, "done") || len(inbox) != 1 {
 		t.Fatalf("got %d webhooks and %d mails from %+v", r.requests.Load(), len(inbox), got)
 	}
-	link := regexp.MustCompile(`http://\S+`).FindString((<-inbox).Body)
+	mail := <-inbox
+	if len(mail.Attachments) != 1 || !bytes.Equal(mail.Attachments[0].Content, s.File(s.Job(id))) {
+		t.Error("the mail does not carry the file")
+	}
+	link := regexp.MustCompile(`http://\S+`).FindString(mail.Body)
 	if got, _ := rig.Fetch(t, s.Serve().Via(link), http.StatusOK); !bytes.Equal(got, s.File(s.Job(id))) {
 		t.Error("the mailed link does not give the file")
+	}
+}
+
+func TestAShortWebhookSecretGetsAWarning(t *testing.T) {
+	t.Parallel()
+	s := rig.NewSite(t)
+	receiveWebhooks(s, http.StatusOK)
+	s.Env = append(s.Env, "PGEXPORT_WEBHOOK_SECRET=whsec_AA==")
+	for _, command := range [][]string{{"serve", "--once"}, {"check"}} {
+		if got := rig.Run(t, s.Environment(), command...); got.Code != 0 || !strings.Contains(got.Stdout+got.Stderr, "fewer than 24 bytes") {
+			t.Errorf("%s: got %+v", command, got)
+		}
 	}
 }

@@ -2,9 +2,11 @@
 package browsertest
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -50,5 +52,14 @@ func Sees(ctx context.Context, t *testing.T, parts ...string) {
 	pgtest.Eventually(t, fmt.Sprintf("the page shows %q", parts), func() bool {
 		text, err := chromedp.Run(ctx, chromedp.Evaluate[string]("document.body.innerText")) // fails during a reload
 		return err == nil && !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
+	})
+}
+
+// Saved waits until the browser has saved that file.
+func Saved(t *testing.T, downloads, name string, content []byte) {
+	t.Helper()
+	pgtest.Eventually(t, name+" is saved", func() bool {
+		got, _ := os.ReadFile(filepath.Join(downloads, name))
+		return bytes.Equal(got, content)
 	})
 }

@@ -66,7 +66,8 @@ func (c catalog) choose(wishes ...string) speech {
 		tags, _, _ := language.ParseAcceptLanguage(wish) // a malformed wish is none
 		for _, tag := range tags {
 			if found := c.lookUp(tag); found != nil {
-				return speech{tag.String(), append(found, c[english])}
+				plain, _ := language.Compose(tag.Raw()) // a browser's Intl throws on some extensions
+				return speech{plain.String(), append(found, c[english])}
 			}
 		}
 	}

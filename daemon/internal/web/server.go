@@ -70,6 +70,10 @@ func (l *Links) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		v.explain(http.StatusNotFound, unknownLink, jobs.Link{})
 		return
 	}
+	if v.route == cancelRoute && r.Method == http.MethodGet && v.showsPage() {
+		v.backToPage() // a page that was shown at this address is trying again
+		return
+	}
 	if allowed := v.route.methods(); !slices.Contains(allowed, r.Method) {
 		w.Header().Set("Allow", strings.Join(allowed, ", "))
 		http.Error(w, "this address takes only "+strings.Join(allowed, " and "), http.StatusMethodNotAllowed)

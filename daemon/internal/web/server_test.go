@@ -131,7 +131,8 @@ func TestOnlyALinkThatMayCancelDoes(t *testing.T) {
 	}
 	ask(t, http.MethodPost, plain+"/cancel").want(t, http.StatusForbidden, "cannot_cancel")
 	ask(t, http.MethodPost, link+"0/cancel").want(t, http.StatusForbidden, "unknown_link")
-	get(t, link+"/cancel").want(t, http.StatusMethodNotAllowed) // as by a mail scanner
+	get(t, link+"/cancel").want(t, http.StatusMethodNotAllowed)
+	get(t, link+"/cancel", asBrowser).want(t, http.StatusSeeOther)
 	get(t, link, asBrowser).want(t, http.StatusOK, "Cancel export")
 
 	ask(t, http.MethodPost, link+"/cancel").want(t, http.StatusAccepted)
