@@ -69,6 +69,18 @@ func (db *DB) Role(t testing.TB, prefix string) *DB {
 	return db.server.open(t, db.Name, user)
 }
 
+// Sibling returns an empty database on the same server, as its owner.
+func (db *DB) Sibling(t testing.TB) *DB {
+	t.Helper()
+	return db.server.Empty(t)
+}
+
+// In returns the same login in another's database.
+func (db *DB) In(other *DB) *DB {
+	other.t.Helper()
+	return other.server.open(other.t, other.Name, db.User)
+}
+
 // On returns the same database and login on a replica.
 func (db *DB) On(server *Server) *DB {
 	db.t.Helper()
