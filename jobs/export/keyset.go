@@ -57,6 +57,9 @@ func (a *attempt) fingerprint(rows *read.Rows, f format.Format) (string, error) 
 		Mark    *feed.Mark `json:"mark"`
 	}
 	r := a.Plan.Reads[0]
+	if r.Relation != "" {
+		r.Source = r.Relation + " AS s" // without the tenant's join, which only repeats the predicate
+	}
 	inputs, err := json.Marshal(struct {
 		Plan        plan
 		Columns     []format.Column

@@ -1,4 +1,4 @@
-// Package serve tests the daemon as its operator meets it: the queue's limits, schedules, upkeep, metrics and upgrades.
+// Package serve tests the daemon as its operator meets it: the queue's limits, schedules, upkeep, metrics and restarts.
 package serve
 
 import (
