@@ -166,6 +166,13 @@ func (d *daemon) serve(ctx context.Context) error {
 	d.log.Info("serving", "worker", d.self.Name, "version", Version, "storage", d.store.Location(""),
 		"http", d.linksAddress, "admin_http", adminAddress)
 
+	if d.config.OnlyJob == nil { // a stand-in may have a store of its own, where no sign ever moves
+		keeper := newLineageKeeper(d.shared)
+		if err := keeper.prepare(ctx); err != nil {
+			return fmt.Errorf("look for the database's original: %w", err)
+		}
+		d.upkeep = append(d.upkeep, keeper)
+	}
 	if d.config.Once {
 		if err := newScheduler(d.shared).runOnce(ctx); err != nil {
 			return fmt.Errorf("fire the schedules: %w", err)

@@ -18,6 +18,7 @@ type QueueGauges struct {
 		Failed        int64   `json:"failed"`
 		OldestSeconds float64 `json:"oldest_seconds"`
 	} `json:"deliveries"`
+	Held                Held    `json:"held"`
 	FailingSchedules    int64   `json:"failing_schedules"`
 	OldestQueuedSeconds float64 `json:"oldest_queued_seconds"`
 	StaleJobs           int64   `json:"stale_jobs"`

@@ -33,6 +33,8 @@ var (
 		"Age of the oldest of those whose destination is not paused.", nil, nil)
 	failingSchedulesDesc = prometheus.NewDesc("pgexport_failing_schedules",
 		"Schedules that cannot insert their job, or whose last job failed.", nil, nil)
+	heldDesc = prometheus.NewDesc("pgexport_held",
+		"What a copy of the database has inherited, and does not delete, send or fire.", []string{"kind"}, nil)
 	pausedDesc = prometheus.NewDesc("pgexport_paused",
 		"1 if the whole queue is paused.", nil, nil)
 )
@@ -53,7 +55,7 @@ func NewTable(db *jobs.DB) *Table {
 func (t *Table) Describe(ch chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		jobsDesc, oldestQueuedDesc, staleJobsDesc, storedBytesDesc, overdueFilesDesc, pendingNoticesDesc, pausedDesc,
-		oldestUnacknowledgedDesc, undeliveredDesc, oldestUndeliveredDesc, failingSchedulesDesc,
+		oldestUnacknowledgedDesc, undeliveredDesc, oldestUndeliveredDesc, failingSchedulesDesc, heldDesc,
 	} {
 		ch <- desc
 	}
@@ -81,6 +83,9 @@ func (t *Table) Collect(ch chan<- prometheus.Metric) {
 	gauge(undeliveredDesc, float64(queue.Deliveries.Pending), "pending")
 	gauge(undeliveredDesc, float64(queue.Deliveries.Failed), "failed")
 	gauge(oldestUndeliveredDesc, queue.Deliveries.OldestSeconds)
+	for _, kind := range queue.Held.Kinds() {
+		gauge(heldDesc, float64(kind.Count), kind.Name)
+	}
 	gauge(failingSchedulesDesc, float64(queue.FailingSchedules))
 	gauge(oldestQueuedDesc, queue.OldestQueuedSeconds)
 	gauge(staleJobsDesc, float64(queue.StaleJobs))

@@ -138,3 +138,11 @@ groups:
         annotations:
           summary: "Schedules that cannot insert their job, or whose last job failed: {{ $value }}."
           runbook_url: docs/runbook.md#schedule-failing
+
+      - alert: PgexportCopyHeld
+        expr: max by (job, kind) (pgexport_held) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Inherited {{ $labels.kind }} are held, since this database may be a copy: {{ $value }}."
+          runbook_url: docs/runbook.md#copy-held

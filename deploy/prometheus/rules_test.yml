@@ -245,3 +245,18 @@ tests:
             exp_annotations:
               summary: A file of the feed ledger has waited 1d 0h 10m 0s for its consumer.
               runbook_url: docs/runbook.md#feed-unacknowledged
+
+  - name: a restore that goes on by itself, all but its destinations
+    interval: 1m
+    input_series:
+      - {series: 'pgexport_held{job="pgexport", instance="a", kind="files"}', values: 40 40 0x8}
+      - {series: 'pgexport_held{job="pgexport", instance="a", kind="destinations"}', values: 2x10}
+    alert_rule_test:
+      - {alertname: PgexportCopyHeld, eval_time: 4m}
+      - alertname: PgexportCopyHeld
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: pgexport, kind: destinations, severity: warning}
+            exp_annotations:
+              summary: "Inherited destinations are held, since this database may be a copy: 2."
+              runbook_url: docs/runbook.md#copy-held

@@ -6,6 +6,7 @@
 package localpg
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -43,6 +44,8 @@ type Options struct {
 	// servers can unpack it, which is several times faster. They all have the
 	// same system identifier.
 	Cache string
+	// Version, if set, stands in for PGEXPORT_PG.
+	Version string
 }
 
 // A Server is a private PostgreSQL cluster. The methods that start and stop it
@@ -59,7 +62,7 @@ type Server struct {
 // New creates a cluster with the installation that [Find] returns, and starts
 // it. The server runs until Close, also after ctx ends.
 func New(ctx context.Context, options Options) (*Server, error) {
-	installation, err := Find(ctx)
+	installation, err := choose(ctx, cmp.Or(options.Version, os.Getenv(VersionVariable)), binDirs())
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +95,9 @@ func (s *Server) create(ctx context.Context, fill func(context.Context) error) e
 	return nil
 }
 
-func (s *Server) initdb(ctx context.Context) error {
+func (s *Server) initdb(ctx context.Context) error { return s.initdbWith(ctx) }
+
+func (s *Server) initdbWith(ctx context.Context, flags ...string) error {
 	passwordFile, err := s.dir.WriteFile("password", Secret(s.password))
 	if err != nil {
 		return err
@@ -101,8 +106,8 @@ func (s *Server) initdb(ctx context.Context) error {
 	if runtime.GOOS == "darwin" {
 		locale = "en_US.UTF-8"
 	}
-	return s.run(ctx, "initdb", "--pgdata", s.DataDir(), "--username", Superuser, "--pwfile", passwordFile,
-		"--auth", "scram-sha-256", "--encoding", "UTF8", "--locale", locale, "--no-sync")
+	return s.run(ctx, "initdb", append(flags, "--pgdata", s.DataDir(), "--username", Superuser, "--pwfile", passwordFile,
+		"--auth", "scram-sha-256", "--encoding", "UTF8", "--locale", locale, "--no-sync")...)
 }
 
 func (s *Server) run(ctx context.Context, program string, args ...string) error {

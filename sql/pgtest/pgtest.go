@@ -42,7 +42,7 @@ func Main(m *testing.M) {
 
 func sharedServer(t testing.TB) *Server {
 	t.Helper()
-	shared.once.Do(func() { shared.server, shared.err = startServer(nil) })
+	shared.once.Do(func() { shared.server, shared.err = startServer("", nil) })
 	must(t, shared.err)
 	return shared.server
 }

@@ -40,13 +40,19 @@ type Server struct {
 // replicate. Each setting is "name=value".
 func NewServer(t testing.TB, settings ...string) *Server {
 	t.Helper()
-	s, err := startServer(settings)
+	return NewServerOf(t, "", settings...)
+}
+
+// NewServerOf is like NewServer, with that major version of PostgreSQL.
+func NewServerOf(t testing.TB, version string, settings ...string) *Server {
+	t.Helper()
+	s, err := startServer(version, settings)
 	must(t, err)
 	t.Cleanup(func() { must(t, s.local.Close()) })
 	return s
 }
 
-func startServer(settings []string) (*Server, error) {
+func startServer(version string, settings []string) (*Server, error) {
 	ctx, cancel := patiently()
 	defer cancel()
 	defaults := []string{"max_connections=300", "wal_retrieve_retry_interval=100ms", "shared_preload_libraries=plpgsql"}
@@ -55,6 +61,7 @@ func startServer(settings []string) (*Server, error) {
 		return nil, err
 	}
 	local, err := localpg.New(ctx, localpg.Options{
+		Version:  version,
 		Settings: append(defaults, settings...),
 		Cache:    filepath.Join(cache, "pgexport-test"),
 	})
@@ -161,6 +168,15 @@ func (s *Server) Replica(t testing.TB) *Server {
 	ctx, cancel := patiently()
 	defer cancel()
 	local, err := s.local.Replica(ctx)
+	must(t, err)
+	t.Cleanup(func() { must(t, local.Close()) })
+	return newServer(local)
+}
+
+// Upgrade stops s, and returns a server that pg_upgrade has given its data.
+func (s *Server) Upgrade(t testing.TB) *Server {
+	t.Helper()
+	local, err := s.local.Upgrade(t.Context())
 	must(t, err)
 	t.Cleanup(func() { must(t, local.Close()) })
 	return newServer(local)

@@ -71,6 +71,7 @@ func Run(ctx context.Context, config daemon.Config, tenant, destination string, 
 		c.checkSource(ctx)
 		c.checkSchedules(ctx)
 		c.checkDestinations(ctx, destination)
+		c.checkHolds(ctx)
 		c.checkDaemons(ctx)
 		c.checkLinks(ctx)
 	}

@@ -70,7 +70,7 @@ func New(t testing.TB) *Prefix {
 	return p
 }
 
-// Objects lists the keys under the prefix in order, without the store's marker.
+// Objects lists the keys under the prefix in order, without the store's marker and signs of life.
 func (p *Prefix) Objects(t testing.TB) (keys []string) {
 	t.Helper()
 	pages := s3.NewListObjectsV2Paginator(p.server.client, &s3.ListObjectsV2Input{Bucket: aws.String(BucketName), Prefix: &p.path})
@@ -78,7 +78,7 @@ func (p *Prefix) Objects(t testing.TB) (keys []string) {
 		page, err := pages.NextPage(t.Context())
 		must(t, err)
 		for _, object := range page.Contents {
-			if key := strings.TrimPrefix(*object.Key, p.path); key != ".pgexport-store" {
+			if key := strings.TrimPrefix(*object.Key, p.path); key != ".pgexport-store" && !strings.HasPrefix(key, ".pgexport-alive-") {
 				keys = append(keys, key)
 			}
 		}

@@ -1,6 +1,7 @@
 -- A restored database shares its store, its recipients and its schedules with the
 -- original, which may still be running. So what it inherited is held, until a daemon
 -- has found the original gone, or the owner has said which of the two this is.
+-- Inherited destinations always wait for the owner: see destination_is_open.
 
 -- Equal after a failover, and different after pg_restore or pg_upgrade. Where a host
 -- withholds the cluster's identifier, a table's oid stands in: a restore draws a new one.
@@ -71,7 +72,7 @@ BEGIN
       AND NOT EXISTS (SELECT FROM pgexport.loose_files f WHERE NOT EXISTS (SELECT FROM pgexport.export_jobs j WHERE j.id = f.job_id));
     PERFORM pgexport.begin_lineage();
     UPDATE pgexport.lineages SET attended = true WHERE NOT attended;
-    RETURN QUERY SELECT l.id::text, l.home, l.home = here, l.home_lives FROM pgexport.lineages l;
+    RETURN QUERY SELECT l.id::text, l.home, l.home = here, l.home_lives FROM pgexport.lineages l ORDER BY l.id;
 END $$;
 
 -- A daemon's verdict on a sign that it has watched. One that saw it move is final.
@@ -84,11 +85,14 @@ RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 $$;
 
 -- How much is held. It reads no job unless something is.
-CREATE OR REPLACE FUNCTION pgexport.held_back(OUT original_lives boolean, OUT files bigint, OUT notices bigint, OUT schedules bigint)
+CREATE OR REPLACE FUNCTION pgexport.held_back(
+    OUT original_lives boolean, OUT files bigint, OUT notices bigint, OUT schedules bigint, OUT destinations bigint)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
     original_lives := EXISTS (SELECT FROM pgexport.lineages WHERE home_lives AND pgexport.is_inherited(home));
     schedules := (SELECT count(*) FROM pgexport.held_schedules() JOIN pgexport.export_schedules USING (name) WHERE NOT paused);
+    destinations := (SELECT count(*) FROM pgexport.export_destinations
+                     WHERE NOT paused AND made_in IS DISTINCT FROM (SELECT pgexport.database_identity()));
     SELECT count(*) FILTER (WHERE kind = 'file'), count(*) FILTER (WHERE kind = 'notice') INTO files, notices
     FROM (SELECT 'file', id FROM pgexport.export_jobs WHERE status = 'done'
           UNION ALL SELECT 'file', job_id FROM pgexport.loose_files
@@ -102,6 +106,7 @@ DECLARE
     here text := pgexport.database_identity();
 BEGIN
     UPDATE pgexport.lineages SET home = here, home_lives = false, server_start = NULL;
+    UPDATE pgexport.export_destinations SET made_in = here WHERE made_in IS DISTINCT FROM here;
 END $$;
 
 CREATE OR REPLACE FUNCTION pgexport.detach_copy()
@@ -115,6 +120,8 @@ BEGIN
     DELETE FROM pgexport.export_jobs WHERE (made_in = own) IS NOT TRUE;
     DELETE FROM pgexport.loose_files f WHERE NOT EXISTS (SELECT FROM pgexport.export_jobs WHERE id = f.job_id);
     DELETE FROM pgexport.notices n WHERE NOT EXISTS (SELECT FROM pgexport.export_jobs WHERE id = n.job_id);
+    DELETE FROM pgexport.drafts d WHERE NOT EXISTS (SELECT FROM pgexport.export_jobs WHERE id = d.job_id);
+    UPDATE pgexport.export_destinations SET paused = true, made_in = pgexport.database_identity() WHERE (made_in = own) IS NOT TRUE;
     UPDATE pgexport.export_schedules SET paused = true, made_in = pgexport.database_identity() WHERE (made_in = own) IS NOT TRUE;
 
     DELETE FROM pgexport.lineages;

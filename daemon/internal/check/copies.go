@@ -1,0 +1,16 @@
+package check
+
+import (
+	"context"
+
+	"pgexport/jobs"
+)
+
+func (c *checkup) checkHolds(ctx context.Context) {
+	switch held, err := c.db.Held(ctx); {
+	case err != nil:
+		c.note("copy", fail, err.Error(), "")
+	case held.String() != "":
+		c.note("copy", warn, held.Reason()+" ("+held.String()+")", jobs.WaysOn)
+	}
+}
