@@ -24,6 +24,7 @@ var sections = []section{
 	{"typed", benchTyped},
 	{"cell", benchLargeCell},
 	{"presentation", benchPresentation},
+	{"parts", benchParts},
 	{"mixed", benchMixed},
 	{"latency", benchLatency},
 	{"claim", benchClaim},
