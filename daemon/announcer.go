@@ -19,6 +19,12 @@ func (a *announcer) runOnce(ctx context.Context) error {
 	if a.config.OnlyJob != nil {
 		return nil // other jobs must not count on it
 	}
+	self, _ := a.claimant()
+	unreachable, why := a.probers.outages()
+	var outage string
+	if why != nil {
+		outage = why.Error()
+	}
 	return a.db.Announce(ctx, jobs.Daemon{
 		Name:      a.self.Name,
 		Version:   Version,
@@ -26,6 +32,10 @@ func (a *announcer) runOnce(ctx context.Context) error {
 		Listening: a.listenerUp.Load(),
 		Storage:   a.store.Location(""),
 		StoreID:   a.self.StoreID,
+
+		Lacks:       self.Lacks,
+		CannotReach: unreachable,
+		Outage:      outage,
 
 		HTTPAddress:   a.linksAddress,
 		SendsWebhooks: a.config.Notices.WebhookURL != "",

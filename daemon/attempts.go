@@ -15,6 +15,8 @@ type attempt struct {
 	job      *jobs.Claim
 	lane     jobs.Lane
 	progress export.Progress
+	// sourceless means that it was claimed while the source was out of reach, and so is a feed.
+	sourceless bool
 
 	// stop ends ctx, and with it the export. The first cause decides the outcome.
 	ctx  context.Context
@@ -73,6 +75,8 @@ func (s *attempts) all() []*attempt {
 	defer s.mu.Unlock()
 	return slices.Clone(s.running)
 }
+
+func (s *attempts) none() bool { return len(s.all()) == 0 }
 
 func (s *attempts) count(lane jobs.Lane) int {
 	return len(slices.DeleteFunc(s.all(), func(a *attempt) bool { return a.lane != lane }))

@@ -15,10 +15,11 @@ import (
 type backendWatcher struct {
 	loop
 	watched *source.Source
+	prober  *prober
 }
 
-func newBackendWatcher(s *shared, name string, watched *source.Source) *backendWatcher {
-	return &backendWatcher{loop{s, "watching the " + name, 500 * time.Millisecond, nil}, watched}
+func newBackendWatcher(s *shared, watched *source.Source, p *prober) *backendWatcher {
+	return &backendWatcher{loop{s, "watching the " + string(p.what), 500 * time.Millisecond, nil}, watched, p}
 }
 
 func (b *backendWatcher) run(ctx context.Context) { b.repeat(ctx, b.runOnce) }
@@ -29,6 +30,9 @@ func (b *backendWatcher) runOnce(ctx context.Context) error {
 
 	// Backends are listed before the jobs are read, so each one's claim is visible.
 	seen, err := b.watched.Attempts(ctx)
+	if err != nil {
+		b.prober.doubted.Store(true) // so that an idle daemon notices an outage too
+	}
 	if len(seen) == 0 {
 		return err
 	}

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"pgexport/jobs"
@@ -21,54 +22,67 @@ func newClaimer(s *shared) *claimer {
 	return &claimer{loop: loop{s, "claim", pollInterval, s.wakeOn("export_jobs", s.wakeClaimer)}}
 }
 
-// run claims until ctx ends or, with Config.Once, no work remains.
+// run claims until ctx ends or, with Config.Once, no work remains. A daemon that does not
+// wait out outages does what it can, and returns the one that keeps it from the rest.
+//
 // Its calls and attempts run under lingering: a claim cut off in mid-flight
 // might commit unseen, and cost its job an attempt.
-func (c *claimer) run(ctx, lingering context.Context) {
+func (c *claimer) run(ctx, lingering context.Context) (outage error) {
 	// A claim that hangs must not use up the time for handing back.
 	defer context.AfterFunc(ctx, func() { c.attempts.stopAll(handBackError(jobs.Shutdown)) })()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
-	c.repeat(ctx, func(ctx context.Context) error {
-		over, err := c.round(ctx, lingering)
-		c.inDoubt = err != nil
-		c.leaveDemoted(err)
-		if over && err == nil {
+	c.repeat(ctx, func(ctx context.Context) (err error) {
+		defer func() {
+			c.inDoubt = err != nil
+			c.leaveDemoted(err)
+		}()
+		wasIdle := c.attempts.none()
+		if err := c.fillLanes(ctx, lingering); err != nil || c.config.waitsOutOutages() {
+			return err
+		}
+		remains, err := c.claims.WorkRemains(ctx, c.self)
+		if remains && wasIdle && c.attempts.none() {
+			outage = c.probers.lasting(ctx)
+		}
+		if outage != nil || err == nil && !remains && c.config.Once {
 			stop()
 		}
 		return err
 	})
+	return outage
 }
 
-// round fills the free workers. A job that finds a regular worker starts
+// fillLanes fills the free workers. A job that finds a regular worker starts
 // with no estimate; only those left waiting are sized for the small lane.
-func (c *claimer) round(ctx, lingering context.Context) (over bool, err error) {
+func (c *claimer) fillLanes(ctx, lingering context.Context) error {
 	if c.inDoubt {
 		if err := c.claims.ReleaseUnseen(ctx, c.self, c.attempts.claims()); err != nil {
-			return false, err
+			return err
 		}
 	}
 	if err := c.fillLane(ctx, lingering, jobs.RegularLane, c.config.Workers); err != nil {
-		return false, err
+		return err
 	}
 	c.wakeEstimator.raise()
-	if err := c.fillLane(ctx, lingering, jobs.SmallLane, smallLaneWorkers); err != nil || !c.config.Once {
-		return false, err
-	}
-	remains, err := c.claims.WorkRemains(ctx, c.self)
-	return !remains, err
+	return c.fillLane(ctx, lingering, jobs.SmallLane, smallLaneWorkers)
 }
 
 func (c *claimer) fillLane(ctx, lingering context.Context, lane jobs.Lane, workers int) error {
 	for ctx.Err() == nil && c.attempts.count(lane) < workers {
+		self, able := c.claimant()
+		if !able {
+			return nil
+		}
 		asked := time.Now()
-		job, err := c.claims.Claim(lingering, c.self, lane)
+		job, err := c.claims.Claim(lingering, self, lane)
 		if job == nil {
 			return err
 		}
 
 		a := newAttempt(lingering, job, lane, c.config.leaseDeadline(asked))
+		a.sourceless = slices.Contains(self.Lacks, jobs.ReachSource)
 		c.attempts.add(a)
 		go func() {
 			defer c.wakeClaimer.raise()

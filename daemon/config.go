@@ -57,6 +57,9 @@ type Config struct {
 	Logger *slog.Logger
 }
 
+// waitsOutOutages is false where someone waits for the command, and would rather hear the reason.
+func (c Config) waitsOutOutages() bool { return !c.Once && c.OnlyJob == nil }
+
 // Validate finds the mistakes that would keep a daemon from starting, as far
 // as that takes no connection.
 func (c Config) Validate() error {

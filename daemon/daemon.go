@@ -47,6 +47,7 @@ type shared struct {
 	metrics      *metrics.Metrics
 
 	attempts               attempts
+	probers                probers
 	databaseUp, listenerUp atomic.Bool
 
 	wakeClaimer, wakeEstimator, wakeJanitor, wakeAnnouncer signal
@@ -66,6 +67,7 @@ func newShared(ctx context.Context, config Config, pools connections) (s *shared
 		return nil, err
 	}
 	s.self = jobs.Worker{Name: workerName(), StoreID: s.store.ID(), Lease: config.Lease, OnlyJob: config.OnlyJob}
+	s.probers = newProbers(s)
 	s.metrics = metrics.New(s.registry, Version, s.state)
 	s.registry.MustRegister(metrics.NewTable(s.db),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -80,7 +82,8 @@ type daemon struct {
 }
 
 // Run serves until ctx ends, or with Config.Once until the queue is empty. It
-// returns an error only if it cannot start: later faults are waited out.
+// returns an error if it cannot start. Later faults are waited out, except that
+// with Config.Once or OnlyJob it returns the outage that keeps it from the jobs that are left.
 func Run(ctx context.Context, config Config) error {
 	if err := config.Validate(); err != nil {
 		return err
@@ -116,12 +119,13 @@ func newDaemon(s *shared, port net.Listener) (*daemon, error) {
 		newEstimator(s),
 		newHeartbeat(s),
 		newWatchdog(s),
-		newBackendWatcher(s, "source", s.source),
+		newBackendWatcher(s, s.source, s.probers.source),
+		s.probers.source, s.probers.database, s.probers.store,
 		newJanitor(s),
 		newAnnouncer(s),
 	}}
 	if s.config.hasOwnSource() { // or else the source shows the backends of feeds too
-		d.upkeep = append(d.upkeep, newBackendWatcher(s, "primary", s.primary))
+		d.upkeep = append(d.upkeep, newBackendWatcher(s, s.primary, s.probers.database))
 	}
 	if s.config.OnlyJob == nil {
 		d.upkeep = append(d.upkeep, newCourier(s)) // ends before the notices do, which it adds to
@@ -181,7 +185,7 @@ func (d *daemon) serve(ctx context.Context) error {
 
 	claimer := newClaimer(d.shared) // before the listener starts
 	stopOutward, stopUpkeep := start(ctx, d.outward...), start(lingering, d.upkeep...)
-	claimer.run(ctx, lingering)
+	outage := claimer.run(ctx, lingering)
 	if ctx.Err() != nil {
 		d.log.Info("stopping", "cause", context.Cause(ctx).Error())
 	}
@@ -192,7 +196,7 @@ func (d *daemon) serve(ctx context.Context) error {
 
 	d.leave(lingering)
 	d.log.Info("stopped")
-	return nil
+	return outage
 }
 
 // leave does the last chores. Any other daemon would do them in time.
@@ -213,7 +217,9 @@ func (d *daemon) leave(ctx context.Context) {
 }
 
 func (s *shared) state() metrics.State {
+	unreachable, _ := s.probers.outages()
 	return metrics.State{
+		Unreachable: unreachable,
 		Workers:     s.config.Workers,
 		WorkersBusy: s.attempts.count(jobs.RegularLane),
 		SnapshotAge: s.attempts.oldestSnapshot(),

@@ -18,6 +18,7 @@ import (
 
 var (
 	errLeaseLost = errors.New("the worker could not renew its lease")
+	errNoSource  = sql.AsPassing(errors.New("the source is out of reach"))
 	errTimeout   = errors.New("the export ran past its max_duration")
 )
 
@@ -42,7 +43,7 @@ func errorCode(job *jobs.Claim, err error) jobs.ErrorCode {
 	switch {
 	case err == nil:
 		return ""
-	case handedBack: // it counts only for a job that has given way too often
+	case handedBack: // it counts only for a job that has been handed back too often
 		return jobs.DatabaseUnavailable
 	case errors.Is(err, errLeaseLost):
 		return jobs.WorkerLost

@@ -20,7 +20,11 @@ func (e *estimator) run(ctx context.Context) { e.repeat(ctx, e.runOnce) }
 
 func (e *estimator) runOnce(ctx context.Context) error {
 	for {
-		id, err := e.db.JobToSize(ctx, e.self)
+		self, able := e.claimant()
+		if !able || len(self.Lacks) > 0 {
+			return nil // a job is sized only once
+		}
+		id, err := e.db.JobToSize(ctx, self)
 		if id == "" {
 			return err
 		}
@@ -42,7 +46,7 @@ func (e *estimator) estimate(ctx context.Context, id string) (int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, estimateTimeout)
 	defer cancel()
 
-	spec, err := e.plan(ctx, id)
+	spec, err := e.plan(ctx, id, false)
 	if err != nil {
 		return 0, err
 	}

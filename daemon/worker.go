@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -38,7 +37,7 @@ func (w *worker) run(ctx context.Context) {
 	began := time.Now()
 	w.log.Info("job started", "format", w.job.Format, "lane", w.lane)
 	w.metrics.Started(w.job)
-	w.conclude(ctx, w.export(), began)
+	w.conclude(ctx, w.excuse(w.export()), began)
 }
 
 // export turns the job into a file, within the limits of the job and its lane.
@@ -49,7 +48,7 @@ func (w *worker) export() error {
 		defer time.AfterFunc(smallLaneTime, func() { w.stop(handBackError(jobs.LeftSmallLane)) }).Stop()
 	}
 
-	spec, err := w.plan(ctx, job.ID)
+	spec, err := w.plan(ctx, job.ID, w.sourceless)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	} else if err != nil {
@@ -104,18 +103,24 @@ func (w *worker) saveCheckpoint(ctx context.Context, c output.Checkpoint) error 
 }
 
 // plan returns the part of a job's Spec that does not depend on a claim.
-func (s *shared) plan(ctx context.Context, id string) (export.Spec, error) {
+func (s *shared) plan(ctx context.Context, id string, sourceless bool) (export.Spec, error) {
 	spec := export.Spec{Parallel: s.config.Parallel}
-	reader, sourceErr := s.source.Login(ctx)
+	var reader string
+	if !sourceless {
+		var err error
+		if reader, err = s.source.Login(ctx); err != nil {
+			return spec, err
+		}
+	}
 	details, err := s.db.Details(ctx, id, reader)
 	if err != nil {
-		return spec, cmp.Or[error](sourceErr, planError{err})
+		return spec, planError{err}
 	}
 	if err := json.Unmarshal(details.Plan, &spec.Plan); err != nil {
 		return spec, fmt.Errorf("read the plan: %w", err)
 	}
-	if sourceErr != nil && spec.Plan.Mark == nil { // a feed does not need the source
-		return spec, sourceErr
+	if sourceless && spec.Plan.Mark == nil { // its report is no longer a feed
+		return spec, errNoSource
 	}
 	if json.Unmarshal(details.Checkpoint, &spec.Checkpoint) != nil {
 		spec.Checkpoint = nil // there is none, or it is another release's: start over

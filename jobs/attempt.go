@@ -98,10 +98,14 @@ const (
 	SourceRewritten Reason = "source_rewritten"
 	LeftSmallLane   Reason = "left_small_lane"
 	Cancel          Reason = "cancel"
+
+	Outage       Reason = "outage"        // of a Dependency, and the job had no part in it
+	DatabaseLost Reason = "database_lost" // the server went away in mid-export
+	NoConnection Reason = "no_connection" // the server refused the job a connection, and takes others
 )
 
-// Release hands the job back at no cost in attempts. One that was asked to
-// cancel ends instead.
+// Release hands the job back at no cost in attempts, unless that has happened too
+// often for the reason. One that was asked to cancel ends instead.
 func (db *DB) Release(ctx context.Context, c *Claim, reason Reason) (Status, error) {
 	return Value[Status](ctx, db, "SELECT coalesce(pgexport.release_job($1, $2, $3), '')", c.ID, c.Token, reason)
 }

@@ -12,6 +12,16 @@ import (
 	"pgexport/sql"
 )
 
+// A Dependency is something that exports need, and that a daemon may be unable to reach.
+type Dependency string
+
+// Database is the job table's, which may refuse new connections while the queue's still work.
+const (
+	Source   Dependency = "source"
+	Store    Dependency = "store"
+	Database Dependency = "database"
+)
+
 // Daemon is what a daemon tells the others, and DBAs, about itself.
 type Daemon struct {
 	Name          string    `json:"name"`
@@ -24,6 +34,9 @@ type Daemon struct {
 	SendsWebhooks bool      `json:"sends_webhooks"`
 	SendsMail     bool      `json:"sends_mail"`
 	Lacks         []Ability `json:"-"` // what it cannot do just now
+
+	CannotReach []Dependency `json:"cannot_reach"`
+	Outage      string       `json:"outage,omitempty"` // why not
 }
 
 // Announce says that the daemon is alive, and will be for a lease.
@@ -33,6 +46,11 @@ func (db *DB) Announce(ctx context.Context, d Daemon, lease time.Duration) error
 		Abilities []Ability `json:"abilities"`
 	}{d, Abilities(d.Lacks...)}
 	return db.Exec(ctx, "SELECT pgexport.announce_daemon($1, $2)", announcement, lease)
+}
+
+// Outages returns what the live daemons say that they cannot reach, a daemon to a line.
+func (db *DB) Outages(ctx context.Context) (string, error) {
+	return Value[string](ctx, db, `SELECT coalesce(string_agg(name || ' ' || outage, E'\n' ORDER BY name), '') FROM pgexport.export_daemons`)
 }
 
 // Retire says that the daemon has stopped.

@@ -6,6 +6,7 @@ package metrics
 
 import (
 	"runtime"
+	"slices"
 	"strconv"
 	"time"
 
@@ -20,6 +21,7 @@ type State struct {
 	Workers, WorkersBusy   int
 	SnapshotAge            time.Duration
 	ListenerUp, DatabaseUp bool
+	Unreachable            []jobs.Dependency
 }
 
 // Metrics counts what one daemon does.
@@ -49,6 +51,12 @@ func New(registry prometheus.Registerer, version string, state func() State) *Me
 		func(s State) float64 { return oneIf(s.ListenerUp) })
 	gauge("database_up", "1 if this daemon can reach the job table.",
 		func(s State) float64 { return oneIf(s.DatabaseUp) })
+	for _, what := range []jobs.Dependency{jobs.Source, jobs.Store, jobs.Database} {
+		factory.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "outage", Help: "1 while this daemon cannot reach something, and leaves the jobs that need it.",
+			ConstLabels: prometheus.Labels{"of": string(what)},
+		}, func() float64 { return oneIf(slices.Contains(state().Unreachable, what)) })
+	}
 	factory.NewGauge(prometheus.GaugeOpts{
 		Name: "build_info", Help: "Always 1.",
 		ConstLabels: prometheus.Labels{"version": version, "go_version": runtime.Version()},

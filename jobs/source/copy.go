@@ -3,9 +3,12 @@ package source
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 )
+
+var errParameters = errors.New("the query has a parameter such as $1, and nothing gives it a value: write the value itself")
 
 // Column is one column of a query.
 type Column struct {
@@ -20,6 +23,9 @@ func (tx *Tx) Describe(ctx context.Context, query string) ([]Column, error) {
 	statement, err := tx.PgConn().Prepare(ctx, "", query, nil)
 	if err != nil {
 		return nil, fmt.Errorf("prepare the query: %w", err)
+	}
+	if len(statement.ParamOIDs) > 0 { // running it would be a protocol violation, which looks like a broken connection
+		return nil, errParameters
 	}
 	if len(statement.Fields) == 0 {
 		return nil, ErrNoColumns

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
 
 	"pgexport/jobs/internal/livepool"
 	"pgexport/sql"
@@ -62,12 +63,9 @@ func (c *Conn) Watch(ctx context.Context) {
 func (s *Session) mayBeWorking(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, max(s.StallAfter/4, livepool.PingTimeout))
 	defer cancel()
-	var working bool
-	err := s.source.control.use(ctx, func(ctx context.Context, c *Conn) error {
-		return c.QueryRow(ctx, `SELECT EXISTS (SELECT FROM `+ownBackends+`
-			AND a.application_name = $1 AND a.wait_event_type IS DISTINCT FROM 'Client')`, s.Tag).Scan(&working)
-	})
-	return working || sql.State(err) == pgerrcode.TooManyConnections // a full server is alive, but cannot be asked
+	working, err := askAsLogin(ctx, s.source, pgx.RowTo[int32], `SELECT a.pid FROM `+ownBackends+`
+		AND a.application_name = $1 AND a.wait_event_type IS DISTINCT FROM 'Client'`, s.Tag)
+	return len(working) > 0 || sql.State(err) == pgerrcode.TooManyConnections // a full server is alive, but cannot be asked
 }
 
 // wire is a socket that shows whether it is being waited on. That tells a silent server from a

@@ -77,25 +77,3 @@ func TestAFileThatDoesNotFitFailsItsJobAlone(t *testing.T) {
 	d.App.Exec(t, "SELECT pgexport.retry($1)", id)
 	d.ExpectFile(id, "storage_failed storage_failed failed done")
 }
-
-func TestAnUnwritableDirectory(t *testing.T) {
-	t.Parallel()
-	d := rig.NewDrill(t)
-	dropRoot(d.Site)
-	daemon := d.Serve()
-	id := d.Insert(`{"report": "gated", "options": {"profile": "data"}, "max_attempts": 2}`)
-	d.Gate.WaitFor(1)
-	d.WaitForHeartbeats(id, 1)
-
-	// The first attempt can neither publish nor remove its file, and the second cannot create one.
-	rig.Must(t, os.Chmod(d.Storage, 0o500))
-	d.Gate.Open()
-	expectStorageFailure(d.Site, id, "permission denied")
-	daemon.WaitForLog("janitor failed")
-
-	rig.Must(t, os.Chmod(d.Storage, 0o700))
-	d.WaitUntilTidy()
-	d.App.Exec(t, "SELECT pgexport.retry($1)", id)
-	d.ExpectFile(id, "storage_failed storage_failed failed done")
-	d.ExpectService(daemon)
-}

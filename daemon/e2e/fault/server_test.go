@@ -9,6 +9,9 @@ import (
 	"pgexport/sql/pgtest"
 )
 
+// interrupted matches how an attempt ends when its server stops. It counts only if the server is back before the probe.
+const interrupted = "(database_lost |outage |no_connection |database_unavailable )"
+
 func TestTheDaemonRidesOutARestart(t *testing.T) {
 	t.Parallel()
 	server := pgtest.NewServer(t)
@@ -28,13 +31,13 @@ func TestTheDaemonRidesOutARestart(t *testing.T) {
 		t.Error("with the database down, /metrics still has a gauge from the table")
 	}
 	server.Start(t)
-	d.ExpectFile(id, "(database_unavailable )+done")
+	d.ExpectFile(id, "database_lost done")
 
 	// A clean shutdown may end the gate's session first, and let the export finish.
 	d.Gate = rig.ShutGate(t, d.DBA)
 	id = d.MidExport()
 	server.Restart(t)
-	d.ExpectFile(id, "(database_unavailable )*done")
+	d.ExpectFile(id, interrupted+"*done")
 
 	daemon.WaitForMetric("pgexport_stale_jobs", 0)
 	pgtest.Eventually(t, "the daemon is ready", func() bool {
@@ -71,7 +74,7 @@ func TestTheDaemonFollowsAFailover(t *testing.T) {
 	replica.Promote(t)
 	d.MoveTo(replica)
 
-	d.ExpectFile(id, "(database_unavailable )+done")
+	d.ExpectFile(id, interrupted+"+done")
 	d.ExpectService(daemon)
 }
 
@@ -119,12 +122,12 @@ func TestAReplicaAsTheSource(t *testing.T) {
 	d.Gate = rig.ShutGate(t, standby)
 	id = d.MidExport()
 	replica.Crash()
-	d.WaitForStory(id, "database_unavailable.*")
+	d.WaitForStory(id, "database_lost.*")
 	if daemon.Metric("pgexport_database_up") != 1 {
 		t.Error("database_up fell with the source")
 	}
 	replica.Start(t)
-	d.ExpectFile(id, "(database_unavailable )+done")
+	d.ExpectFile(id, "database_lost done")
 	rig.WaitUntilTrue(t, standby, "SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name LIKE 'pgexport job %'")
 
 	// A recovery conflict: vacuum on the primary removes rows that the export's snapshot needs.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"pgexport/daemon"
@@ -97,19 +98,23 @@ func remarkKept(id string) {
 // a command stops following its job.
 const outagePatience = time.Minute
 
+// daemonsPatience is how long every daemon may report an outage. They notice its end within two seconds.
+const daemonsPatience = 5 * time.Second
+
 // Follow shows a job's progress until it ends, and fails unless it is done.
 // It calls meanwhile each time that it finds the job unfinished.
 func Follow(ctx context.Context, db *jobs.DB, id, label string, meanwhile func(context.Context) error) (jobs.Job, error) {
 	progress := terminal.StartBar(label)
 	defer progress.Close()
 
-	answered := time.Now()
+	answered, unhindered := time.Now(), time.Now()
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 150*time.Millisecond) {
 		found, err := db.Find(ctx, id)
 		switch {
 		case err != nil && (!sql.Passing(err) || time.Since(answered) > outagePatience):
 			return jobs.Job{}, fmt.Errorf("follow job %s: %w", id, err)
 		case err != nil:
+			unhindered = time.Now()
 			progress.Show(0, 0, "waiting for the database")
 		case len(found) == 0:
 			return jobs.Job{}, exit.Errorf(exit.Job, "job %s was deleted", id)
@@ -122,6 +127,12 @@ func Follow(ctx context.Context, db *jobs.DB, id, label string, meanwhile func(c
 				progress.Show(0, 0, cmp.Or(waits[job.WaitingFor], "waiting"))
 			} else {
 				progress.Show(job.RowsDone, job.RowsEstimated, terminal.CountRows(job.RowsDone)+", "+terminal.CountBytes(job.BytesDone))
+			}
+			if !strings.HasSuffix(job.WaitingFor, "_outage") {
+				unhindered = answered
+			} else if time.Since(unhindered) > daemonsPatience {
+				outages, err := db.Outages(ctx)
+				return job, errors.Join(fmt.Errorf("no daemon can start job %s:\n%s", id, outages), err)
 			}
 			if err := meanwhile(ctx); err != nil {
 				return job, err
@@ -137,13 +148,14 @@ func Follow(ctx context.Context, db *jobs.DB, id, label string, meanwhile func(c
 
 // waits words the answers of pgexport.waiting_for.
 var waits = map[string]string{
-	"no_daemon":    "waiting for a worker",
-	"paused":       "waiting: paused until `pgexport resume`",
-	"run_at":       "waiting for its run_at",
-	"backoff":      "waiting to try again",
-	"tenant_limit": "waiting for the tenant's other jobs",
-	"earlier_job":  "waiting for the feed's earlier job",
-	"capacity":     "waiting for a worker",
+	"no_daemon":     "waiting for a worker",
+	"paused":        "waiting: paused until `pgexport resume`",
+	"run_at":        "waiting for its run_at",
+	"backoff":       "waiting to try again",
+	"tenant_limit":  "waiting for the tenant's other jobs",
+	"earlier_job":   "waiting for the feed's earlier job",
+	"other_suspect": "waiting to run apart, after a daemon died",
+	"capacity":      "waiting for a worker",
 }
 
 var remedies = map[jobs.ErrorCode]string{

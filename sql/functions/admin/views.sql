@@ -27,6 +27,6 @@ WHERE status = 'running';
 CREATE OR REPLACE VIEW pgexport.export_daemons AS
 SELECT name, version, started_at, seen_at, workers,
        (SELECT count(*) FROM pgexport.export_jobs j WHERE j.status = 'running' AND j.worker = d.name) AS running,
-       listening, storage, store_id
+       listening, storage, store_id, cannot_reach, outage
 FROM pgexport.daemons d
 WHERE alive_until > clock_timestamp();

@@ -124,21 +124,37 @@ RETURNS text LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
                 ELSE pgexport.end_attempt(pgexport.held_job(job_id, job_claim), code, left(message, 4000)) END
 $$;
 
--- The reasons are shutdown, yield, source_rewritten, left_small_lane and unknown_feature.
+-- How often a job has been handed back for those reasons since it was inserted or retried.
+CREATE OR REPLACE FUNCTION pgexport.times_handed_back(job_id uuid, reasons text[])
+RETURNS bigint LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT count(*) FROM pgexport.export_events e
+    WHERE e.job_id = times_handed_back.job_id AND e.detail ->> 'reason' = ANY (reasons)
+      AND e.id > ALL (SELECT q.id FROM pgexport.export_events q WHERE q.job_id = times_handed_back.job_id AND q.kind = 'queued')
+$$;
+
+-- Some reasons may be the job's own doing, and it would be tried for ever: its source is refreshed
+-- more often than it can be read, its query crashes the server, or it needs more connections than
+-- there are. Returns the error of a job that has had its share of one, and otherwise null.
+CREATE OR REPLACE FUNCTION pgexport.handed_back_too_often(job_id uuid, reason text)
+RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT message FROM (VALUES
+        ('{yield,source_rewritten}'::text[], 10, 'the export has given way ten times to sessions that lock or rewrite its source'),
+        ('{database_lost}', 2, 'the database has gone away during this export more than twice'),
+        ('{no_connection}', 300, 'the database has refused this export a connection 300 times, while it took others')
+    ) AS limits (reasons, free, message)
+    WHERE CASE WHEN reason = ANY (reasons) THEN pgexport.times_handed_back(job_id, reasons) >= free END
+$$;
+
+-- The reasons are those of jobs/attempt.go.
 CREATE OR REPLACE FUNCTION pgexport.release_job(job_id uuid, job_claim uuid, reason text)
 RETURNS text LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     job pgexport.export_jobs := pgexport.held_job(job_id, job_claim);
+    too_often text := pgexport.handed_back_too_often(job.id, reason);
 BEGIN
-    -- A source that is refreshed more often than it can be read would be tried for ever.
-    IF reason IN ('yield', 'source_rewritten') AND 10 <= (
-        SELECT count(*) FROM pgexport.export_events e
-        WHERE e.job_id = job.id AND e.detail ->> 'reason' IN ('yield', 'source_rewritten')
-          AND e.id > ALL (SELECT q.id FROM pgexport.export_events q WHERE q.job_id = job.id AND q.kind = 'queued')
-    ) THEN
-        RETURN pgexport.end_attempt(job, 'database_unavailable',
-            'the export has given way ten times to sessions that lock or rewrite its source');
+    IF too_often IS NOT NULL THEN
+        RETURN pgexport.end_attempt(job, 'database_unavailable', too_often);
     END IF;
 
     IF reason = 'left_small_lane' THEN

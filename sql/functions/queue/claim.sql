@@ -25,7 +25,7 @@ END $$;
 -- The planner settings keep to the queue's indexes even when the statistics are
 -- those of an empty table, as they are just after a bulk insert. A scan that is
 -- still needed then looks costly enough to compile, so JIT is off too.
-CREATE OR REPLACE FUNCTION pgexport.next_job(for_lane text, only_job uuid, abilities text[])
+CREATE OR REPLACE FUNCTION pgexport.next_job(for_lane text, only_job uuid, abilities text[], no_suspect boolean DEFAULT false)
 RETURNS uuid LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
@@ -39,7 +39,7 @@ DECLARE
               WHERE r.name = j.report AND r.mark_sql IS NOT NULL AND pgexport.needs_held_rows(r, j.tenant_id, $2)))
           AND (parts IS NULL OR NOT pgexport.has_paused_report(j))
           AND ($3 = 'regular' OR lane = $3)
-          AND ($4 IS NULL OR id = $4) $sql$;
+          AND ($4 IS NULL OR id = $4) $sql$ || CASE WHEN no_suspect THEN 'AND lost_on IS NULL ' ELSE '' END;
     -- The newest is sized first, so that a click does not wait for a backlog's estimates.
     within_tenant text := CASE for_lane WHEN 'unsized' THEN 'run_at DESC, queue_order DESC' ELSE 'run_at, queue_order' END;
     settings pgexport.export_settings;
@@ -122,7 +122,7 @@ RETURNS TABLE (
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-    job_id uuid := pgexport.next_job(for_lane, only_job, abilities);
+    job_id uuid := pgexport.next_job(for_lane, only_job, abilities, pgexport.runs_a_suspect(worker_name));
     job pgexport.export_jobs;
     job_report pgexport.export_reports;
 BEGIN

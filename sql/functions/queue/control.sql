@@ -73,11 +73,12 @@ RETURNS text LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, 
         WHEN NOT EXISTS (SELECT FROM pgexport.daemons WHERE alive_until > clock_timestamp()
                          AND pgexport.is_able(abilities || '{source}', j.features, r)) THEN 'newer_daemon'
         WHEN j.run_at > clock_timestamp() THEN CASE WHEN j.attempts > 0 THEN 'backoff' ELSE 'run_at' END
+        WHEN hindrance IS NOT NULL THEN hindrance
         WHEN pgexport.needs_held_rows(r, j.tenant_id, running.held_rows) THEN 'earlier_job'
         WHEN j.tenant_id = ANY (running.full_tenants) AND NOT (j.lane = 'small' AND s.small_rows > 0) THEN 'tenant_limit'
         ELSE 'capacity'
     END
     FROM pgexport.export_jobs j LEFT JOIN pgexport.export_reports r ON r.name = j.report,
-         pgexport.export_settings s, pgexport.running_load() AS running
+         pgexport.export_settings s, pgexport.running_load() AS running, pgexport.daemons_hindrance(j, r) AS hindrance
     WHERE j.id = waiting_for.id AND j.status = 'queued'
 $$;

@@ -1,0 +1,156 @@
+package daemon
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"pgexport/jobs"
+	"pgexport/jobs/store"
+)
+
+const probeTimeout = 10 * time.Second
+
+// prober knows whether one thing that exports depend on can be reached. It probes when
+// something has failed, and from then on until the outage is over.
+type prober struct {
+	loop
+	what  jobs.Dependency
+	probe func(context.Context) error
+
+	probing sync.Mutex
+	doubted atomic.Bool
+	cause   atomic.Pointer[error] // nil unless there is an outage
+}
+
+// probers are one for each dependency.
+type probers struct{ source, database, store *prober }
+
+func newProbers(s *shared) probers {
+	newProber := func(what jobs.Dependency, probe func(context.Context) error) *prober {
+		interval := min(2*time.Second, s.config.Lease/6)
+		return &prober{loop: loop{s, "probing the " + string(what), interval, nil}, what: what, probe: probe}
+	}
+	name := rand.Text()
+	return probers{
+		source:   newProber(jobs.Source, s.source.Probe),
+		database: newProber(jobs.Database, s.primary.Probe),
+		store:    newProber(jobs.Store, func(ctx context.Context) error { return store.Probe(ctx, s.store, name) }),
+	}
+}
+
+func (p *prober) run(ctx context.Context) { p.repeat(ctx, p.runOnce) }
+
+func (p *prober) runOnce(ctx context.Context) error {
+	if p.doubted.Swap(false) || p.down() {
+		p.probing.Lock()
+		defer p.probing.Unlock()
+		p.update(ctx)
+	}
+	return nil
+}
+
+func (p *prober) down() bool { return p.cause.Load() != nil }
+
+// confirm reports whether there is an outage, and probes unless it is known.
+func (p *prober) confirm(ctx context.Context) bool {
+	if p.down() {
+		return true
+	}
+	p.probing.Lock()
+	defer p.probing.Unlock()
+	if !p.down() {
+		p.update(ctx)
+	}
+	return p.down()
+}
+
+func (p *prober) update(ctx context.Context) {
+	limited, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	switch err := p.probe(limited); {
+	case ctx.Err() != nil:
+	case err != nil:
+		// The cause goes into a text column, which cannot hold all that a server may answer.
+		cause := fmt.Errorf("cannot reach the %s: %s", p.what, strings.ReplaceAll(err.Error(), "\x00", ""))
+		if p.cause.Swap(&cause) == nil {
+			p.log.Error("cannot reach the "+string(p.what)+", so jobs that need it wait", "error", err)
+			p.wakeAnnouncer.raise()
+		}
+	case p.cause.Swap(nil) != nil:
+		p.log.Info("the " + string(p.what) + " can be reached again")
+		raise(p.wakeAnnouncer, p.wakeClaimer)
+	}
+}
+
+func (ps probers) all() []*prober { return []*prober{ps.source, ps.database, ps.store} }
+
+// outages returns what cannot be reached, and why.
+func (ps probers) outages() (unreachable []jobs.Dependency, why error) {
+	for _, p := range ps.all() {
+		if cause := p.cause.Load(); cause != nil {
+			unreachable, why = append(unreachable, p.what), errors.Join(why, *cause)
+		}
+	}
+	return unreachable, why
+}
+
+// lasting returns the outages that one more probe does not end.
+func (ps probers) lasting(ctx context.Context) error {
+	for _, p := range ps.all() {
+		_ = p.runOnce(ctx) // its finding is in cause
+	}
+	_, why := ps.outages()
+	return why
+}
+
+// claimant returns the terms on which this daemon claims just now, and whether it does at all.
+// Only a feed needs no source, and every job needs the rest.
+func (s *shared) claimant() (_ jobs.Worker, able bool) {
+	self := s.self
+	if s.probers.source.down() {
+		self.Lacks = []jobs.Ability{jobs.ReachSource}
+	}
+	return self, !s.probers.database.down() && !s.probers.store.down()
+}
+
+// excuse turns a failure into a hand back if the job is not to blame. A store that takes a
+// probe has refused this file alone, and a server that answers one has ended this query alone.
+func (w *worker) excuse(failure error) error {
+	if _, handedBack := errors.AsType[handBackError](failure); handedBack {
+		return failure
+	}
+	switch errorCode(w.job, failure) {
+	case jobs.StorageFailed:
+		if w.probers.store.confirm(w.ctx) {
+			return handBackError(jobs.Outage)
+		}
+	case jobs.DatabaseUnavailable:
+		down := !w.sourceless && w.probers.source.confirm(w.ctx)
+		if !down || !w.config.hasOwnSource() {
+			down = w.probers.database.confirm(w.ctx) || down
+		}
+		switch _, refused := errors.AsType[*pgconn.ConnectError](failure); {
+		case down && refused:
+			return handBackError(jobs.Outage)
+		case down: // it may be this job that brings the server down
+			return handBackError(jobs.DatabaseLost)
+		case refused: // the server has room for some, so this worker leaves it to the others for a while
+			signal(nil).wait(w.ctx, w.probers.source.interval)
+			return handBackError(jobs.NoConnection)
+		}
+	default:
+		return failure
+	}
+	if w.ctx.Err() != nil { // the probe was cut short
+		return context.Cause(w.ctx)
+	}
+	return failure
+}

@@ -1,0 +1,20 @@
+package source
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Probe finds out whether the server takes a new connection and answers on it, which a pooler
+// without a server does not. Idle connections go first: they may be what fills the server.
+func (s *Source) Probe(ctx context.Context) error {
+	s.readers.Reset()
+	s.markers.Reset()
+	conn, err := pgx.ConnectConfig(ctx, s.control.Config().ConnConfig)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	return conn.Ping(ctx)
+}
