@@ -34,8 +34,9 @@ test-large: postgres ## Run the tests with millions of rows and gigabytes of fil
 
 SEED ?= 1
 JOBS ?= 2000
+OUTAGE ?= 30s
 soak: postgres ## Run JOBS jobs on three daemons, under the faults that SEED picks
-	$(GO_TEST) -v -timeout 2h -run '^TestSoak$$' $(ARGS) ./daemon/e2e/fault -soak.seed=$(SEED) -soak.jobs=$(JOBS)
+	$(GO_TEST) -v -timeout 2h -run '^TestSoak$$' $(ARGS) ./daemon/e2e/fault -soak.seed=$(SEED) -soak.jobs=$(JOBS) -soak.outage=$(OUTAGE)
 
 lint: ## Run go vet and golangci-lint
 	set -e; for module in $(MODULES); do \

@@ -1,7 +1,6 @@
 package fault
 
 import (
-	"os"
 	"os/exec"
 	"slices"
 	"syscall"
@@ -52,11 +51,8 @@ var soakFaults = []fault{
 	{"cut after a claim's COMMIT", func(s *soak, _ int, _ []string) { s.cutAfterCommit(rig.ClaimReply) }},
 
 	{"full disk", (*soak).fillDisk},
-	{"unwritable directory", func(s *soak, _ int, _ []string) {
-		rig.Must(s.T, os.Chmod(s.Storage, 0o500))
-		s.waitForStorageFailure()
-		rig.Must(s.T, os.Chmod(s.Storage, 0o700))
-	}},
+	{"outage of the store", (*soak).loseStore},
+	{"outage of the source", (*soak).loseSource},
 
 	{"open transaction", (*soak).holdTransaction},
 	{"ALTER TABLE", func(s *soak, _ int, _ []string) {
@@ -139,14 +135,15 @@ func (s *soak) cutAfterCommit(reply string) {
 	}
 }
 
+func (s *soak) restartAll(flags ...string) {
+	for i, daemon := range s.daemons {
+		daemon.Stop()
+		s.start(i, flags...)
+	}
+}
+
 // fillDisk replaces every daemon with one that can write only small files, and back.
 func (s *soak) fillDisk(int, []string) {
-	restartAll := func() {
-		for i, daemon := range s.daemons {
-			daemon.Stop()
-			s.start(i)
-		}
-	}
 	roomy := s.Confine
 	s.Confine = func(cmd *exec.Cmd) {
 		if roomy != nil {
@@ -154,13 +151,11 @@ func (s *soak) fillDisk(int, []string) {
 		}
 		limitFileSize(cmd)
 	}
-	restartAll()
-	s.waitForStorageFailure()
+	s.restartAll()
+	s.WaitForStory(s.probe("all_orders"), ".*storage_failed.*")
 	s.Confine = roomy
-	restartAll()
+	s.restartAll()
 }
-
-func (s *soak) waitForStorageFailure() { s.WaitForStory(s.probe("all_orders"), ".*storage_failed.*") }
 
 // holdTransaction cancels, joins and links the batch's jobs in a transaction that
 // outlasts a lease, and rolls it back.

@@ -118,8 +118,8 @@ func newSoak(t *testing.T) *soak {
 	return s
 }
 
-func (s *soak) start(i int) {
-	s.daemons[i] = s.Serve("--database-url", s.networks[i].URL, "--workers=3", "--lease=3s")
+func (s *soak) start(i int, flags ...string) {
+	s.daemons[i] = s.Serve(append(flags, "--database-url", s.networks[i].URL, "--workers=3", "--lease=3s")...)
 }
 
 // insertBatch adds n jobs in one statement, and returns their ids.
