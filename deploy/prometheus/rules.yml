@@ -38,6 +38,24 @@ groups:
           summary: No daemon can reach the job table.
           runbook_url: docs/runbook.md#database-down
 
+      - alert: PgexportOutage
+        expr: min by (job, of) (pgexport_outage and on (job, instance) pgexport_database_up == 1) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No daemon can reach the {{ $labels.of }}, so exports wait.
+          runbook_url: docs/runbook.md#outage
+
+      - alert: PgexportDaemonCutOff
+        expr: |
+          pgexport_outage == 1 and on (job, of) pgexport_outage == 0
+          and on (job, instance) pgexport_database_up == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach the {{ $labels.of }}, and leaves its jobs to the others."
+          runbook_url: docs/runbook.md#outage
+
       - alert: PgexportDaemonDown
         expr: (up == 0 or pgexport_database_up == 0) and on (job) pgexport_database_up == 1
         for: 10m

@@ -32,6 +32,33 @@ tests:
         eval_time: 4m
         exp_alerts: [{exp_labels: {severity: critical}, exp_annotations: *no-daemon}]
 
+  - name: one daemon loses the store, then both do, and then the job table goes too
+    interval: 1m
+    input_series:
+      - {series: 'pgexport_outage{job="pgexport", instance="a", of="store"}', values: 1x30}
+      - {series: 'pgexport_outage{job="pgexport", instance="b", of="store"}', values: 0x14 1x15}
+      - {series: 'pgexport_outage{job="pgexport", instance="a", of="source"}', values: 0x30}
+      - {series: 'pgexport_database_up{job="pgexport", instance="a"}', values: 1x20 0x9}
+      - {series: 'pgexport_database_up{job="pgexport", instance="b"}', values: 1x20 0x9}
+    alert_rule_test:
+      - {alertname: PgexportOutage, eval_time: 14m}
+      - alertname: PgexportDaemonCutOff
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {job: pgexport, instance: a, of: store, severity: warning}
+            exp_annotations:
+              summary: a cannot reach the store, and leaves its jobs to the others.
+              runbook_url: docs/runbook.md#outage
+      - {alertname: PgexportDaemonCutOff, eval_time: 18m}
+      - alertname: PgexportOutage
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {job: pgexport, of: store, severity: critical}
+            exp_annotations:
+              summary: No daemon can reach the store, so exports wait.
+              runbook_url: docs/runbook.md#outage
+      - {alertname: PgexportOutage, eval_time: 25m}
+
   - name: one daemon is cut off and another dies, and then the database is down
     interval: 1m
     input_series:
