@@ -64,6 +64,8 @@ func Run(ctx context.Context, config daemon.Config, tenant, destination string, 
 
 	if err := c.config.Validate(); err != nil {
 		c.note("flags", fail, err.Error(), "See `pgexport serve --help`.")
+	} else if warning := c.config.Notices.Warning(); warning != "" {
+		c.note("flags", warn, warning, "Give the daemons and the receiver a longer one.")
 	}
 	c.checkStorage(ctx)
 	if c.checkDatabase(ctx) {
