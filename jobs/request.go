@@ -31,6 +31,11 @@ type Request struct {
 	Destination string            `json:"destination,omitzero"`
 	Metadata    json.RawMessage   `json:"metadata,omitzero"`
 
+	NotifyEmail string `json:"notify_email,omitzero"`
+	AttachFile  bool   `json:"attach_file,omitzero"`
+	SkipIfEmpty bool   `json:"skip_if_empty,omitzero"`
+	ReturnURL   string `json:"return_url,omitzero"`
+
 	ColumnFormats json.RawMessage `json:"column_formats,omitzero"`
 }
 

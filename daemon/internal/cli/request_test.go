@@ -38,6 +38,8 @@ func TestFlagsMakeARequest(t *testing.T) {
 		{"-o - --encoding cp1252 --no-bom --null= --line-ending lf", `{"encoding":"cp1252","bom":false,"null":"","line_ending":"lf"}`},
 		{`-o - --column-formats {"total":{"decimals":2}}`, `"column_formats":{"total":{"decimals":2}}`},
 		{`-o - --params {"year":2024} --max-attempts 0`, `"params":{"year":2024}`},
+		{"-o - --notify-email a@shop.example --attach-file --skip-if-empty --return-url https://shop.example",
+			`"notify_email":"a@shop.example","attach_file":true,"skip_if_empty":true,"return_url":"https://shop.example"`},
 
 		{"", "say where to save"},
 		{"-o - --query x", "exactly one"},

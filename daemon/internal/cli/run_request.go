@@ -43,6 +43,10 @@ type requestFlags struct {
 	Priority      int32             `group:"Job" placeholder:"N" help:"Higher goes first."`
 	MaxAttempts   *int32            `group:"Job" placeholder:"N" help:"How often to try, where trying again can help."`
 	Destination   string            `group:"Job" placeholder:"NAME" help:"Where a daemon is to deliver the file as well."`
+	NotifyEmail   string            `group:"Job" placeholder:"ADDRESS" help:"Whom a daemon that sends mail is to send a link."`
+	AttachFile    bool              `group:"Job" help:"The mail carries a file of up to 10 MB."`
+	SkipIfEmpty   bool              `group:"Job" help:"Neither mail nor deliver a file with no rows."`
+	ReturnURL     string            `group:"Job" placeholder:"URL" help:"Where the job's pages link back to."`
 	Metadata      jsonText          `group:"Job" placeholder:"JSON" help:"Kept in the job's row, and sent in its webhook."`
 }
 
@@ -62,6 +66,7 @@ func (f requestFlags) request(output string) (jobs.Request, error) {
 		ColumnFormats: json.RawMessage(f.ColumnFormats),
 		FileName:      filepath.Base(output), // which a zip gives its entry
 		Priority:      f.Priority, MaxAttempts: f.MaxAttempts, Metadata: json.RawMessage(f.Metadata), Destination: f.Destination,
+		NotifyEmail: f.NotifyEmail, AttachFile: f.AttachFile, SkipIfEmpty: f.SkipIfEmpty, ReturnURL: f.ReturnURL,
 	}
 	switch len(f.Filter) {
 	case 0:
