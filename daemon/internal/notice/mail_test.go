@@ -128,6 +128,11 @@ func TestEachAddressIsSentAsItsServerCanTakeItOrGivenUp(t *testing.T) {
 			t.Errorf("%s went to %q, with the event %s and the log %s", c.address, sentTo, abandoned, log)
 		}
 	}
+
+	o.Add(t, `{"notify_email": "ann@elsewhere.example"}`).Start(t).Finish(t, nil)
+	if log := o.drain(t, o.mail(t, old.URL)); o.pending(t, "mail") != 1 || !strings.Contains(log, "554 5.7.1") {
+		t.Errorf("a refusal to relay, which an operator can mend, should keep the mail: %s", log)
+	}
 }
 
 func TestMailCarriesASmallWholeFileAndAlwaysTheLink(t *testing.T) {

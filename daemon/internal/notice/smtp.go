@@ -146,7 +146,8 @@ func (s session) send(message *mail.Msg) error {
 	const loginRequired = 530
 	permanent := refusal.ErrorCode() >= 500 && refusal.ErrorCode() != loginRequired
 	switch {
-	case permanent && refusal.Reason == mail.ErrSMTPRcptTo:
+	// Class 5.7 is policy: Postfix waits for RCPT to say that it does not relay for us.
+	case permanent && refusal.Reason == mail.ErrSMTPRcptTo && !strings.HasPrefix(refusal.EnhancedStatusCode(), "5.7."):
 		return finalError{fmt.Errorf("the server refuses the recipient: %s", reply)}
 	case permanent && refusal.Reason == mail.ErrSMTPDataClose:
 		return finalError{fmt.Errorf("%w: %s", errContentRefused, reply)}

@@ -148,10 +148,9 @@ func TestAStoreThatPresignsGetsARedirect(t *testing.T) {
 
 func TestDownloadsShareOneConnection(t *testing.T) {
 	t.Parallel()
-	// Each waits for the connection, and a busy machine must serve the last before its call times out.
-	const clients = 24
+	const clients = 200
 	s := newSite(t)
-	content := large[:200<<10]
+	content := large[:100<<10]
 	job := s.done(t, `{}`, content)
 	link := job.Link(t)
 
@@ -164,7 +163,7 @@ func TestDownloadsShareOneConnection(t *testing.T) {
 		})
 	}
 	downloads.Wait()
-	if n := len(job.Events(t, "downloaded")); n != clients {
+	if n := len(job.Events(t, "downloaded")); n != 100 { // all that one link records
 		t.Errorf("the trail has %d downloads", n)
 	}
 }

@@ -39,7 +39,7 @@ const (
 	NoTLS
 )
 
-// Server takes mail for every address but those at refused.example and, for now, at busy.example.
+// Server takes mail for every address but those at refused.example, elsewhere.example and busy.example.
 type Server struct {
 	URL   string // for --smtp-url
 	Inbox chan Message
@@ -137,6 +137,9 @@ func (s *session) Mail(string, *smtp.MailOptions) error {
 func (s *session) Rcpt(to string, _ *smtp.RcptOptions) error {
 	if strings.HasSuffix(to, "@refused.example") {
 		return &smtp.SMTPError{Code: 550, Message: "no mailbox " + to}
+	}
+	if strings.HasSuffix(to, "@elsewhere.example") {
+		return &smtp.SMTPError{Code: 554, EnhancedCode: smtp.EnhancedCode{5, 7, 1}, Message: "no relaying to " + to}
 	}
 	if strings.HasSuffix(to, "@busy.example") {
 		return &smtp.SMTPError{Code: 451, Message: "not now, " + to}
