@@ -51,7 +51,7 @@ func (db *DB) Heartbeat(ctx context.Context, beats []Beat, lease time.Duration) 
 		Claim   string
 		Verdict Verdict
 	}
-	answers, err := Call[answer](ctx, db, "SELECT * FROM pgexport.heartbeat($1, $2)", beats, lease)
+	answers, err := call[answer](ctx, db, "SELECT * FROM pgexport.heartbeat($1, $2)", beats, lease)
 	verdicts := make(map[string]Verdict, len(answers))
 	for _, a := range answers {
 		verdicts[a.Claim] = a.Verdict
@@ -62,7 +62,7 @@ func (db *DB) Heartbeat(ctx context.Context, beats []Beat, lease time.Duration) 
 // SaveCheckpoint records where a later attempt may resume. It reports whether
 // the claim still held.
 func (db *DB) SaveCheckpoint(ctx context.Context, c *Claim, checkpoint json.RawMessage) (bool, error) {
-	return Value[bool](ctx, db, "SELECT pgexport.save_checkpoint($1, $2, $3)", c.ID, c.Token, checkpoint)
+	return value[bool](ctx, db, "SELECT pgexport.save_checkpoint($1, $2, $3)", c.ID, c.Token, checkpoint)
 }
 
 // File is what an attempt made, durable at Claim.FileKey.
@@ -77,7 +77,7 @@ type File struct {
 // Finish publishes the file, unless the job was cancelled meanwhile. After an
 // error it may have done so, and is safe to repeat.
 func (db *DB) Finish(ctx context.Context, c *Claim, f File) (Status, error) {
-	return Value[Status](ctx, db, "SELECT coalesce(pgexport.finish_job($1, $2, $3, $4, $5, $6, $7, $8, $9), '')",
+	return value[Status](ctx, db, "SELECT coalesce(pgexport.finish_job($1, $2, $3, $4, $5, $6, $7, $8, $9), '')",
 		c.ID, c.Token, c.FileKey, f.Location, f.SHA256, f.Rows, f.Bytes, f.AsOf, f.Warnings)
 }
 
@@ -85,7 +85,7 @@ func (db *DB) Finish(ctx context.Context, c *Claim, f File) (Status, error) {
 func (db *DB) Fail(ctx context.Context, c *Claim, code ErrorCode, message string) (Status, error) {
 	// The message can quote a store's reply, which text may not be able to hold.
 	message = strings.ToValidUTF8(strings.ReplaceAll(message, "\x00", ""), "?")
-	return Value[Status](ctx, db, "SELECT coalesce(pgexport.fail_job($1, $2, $3, $4), '')", c.ID, c.Token, code, message)
+	return value[Status](ctx, db, "SELECT coalesce(pgexport.fail_job($1, $2, $3, $4), '')", c.ID, c.Token, code, message)
 }
 
 // Reason says why a job is handed back.
@@ -107,5 +107,5 @@ const (
 // Release hands the job back at no cost in attempts, unless that has happened too
 // often for the reason. One that was asked to cancel ends instead.
 func (db *DB) Release(ctx context.Context, c *Claim, reason Reason) (Status, error) {
-	return Value[Status](ctx, db, "SELECT coalesce(pgexport.release_job($1, $2, $3), '')", c.ID, c.Token, reason)
+	return value[Status](ctx, db, "SELECT coalesce(pgexport.release_job($1, $2, $3), '')", c.ID, c.Token, reason)
 }

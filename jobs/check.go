@@ -16,7 +16,7 @@ func (db *DB) Server(ctx context.Context) (Server, error) {
 
 // Horizon is the first transaction id past all that have ended. A replica that has caught up has the same.
 func (db *DB) Horizon(ctx context.Context) (string, error) {
-	return Value[string](ctx, db, "SELECT pg_snapshot_xmax(pg_current_snapshot())::text")
+	return value[string](ctx, db, "SELECT pg_snapshot_xmax(pg_current_snapshot())::text")
 }
 
 // Problem is what is wrong with the report or schedule of that name.
@@ -24,12 +24,12 @@ type Problem struct{ Name, Problem string }
 
 // ReportProblems says which reports no longer fit their sources.
 func (db *DB) ReportProblems(ctx context.Context, reader string) ([]Problem, error) {
-	return Call[Problem](ctx, db, "SELECT report AS name, problem FROM pgexport.check_reports($1)", reader)
+	return call[Problem](ctx, db, "SELECT report AS name, problem FROM pgexport.check_reports($1)", reader)
 }
 
 // ScheduleProblems says which schedules could not insert their last job.
 func (db *DB) ScheduleProblems(ctx context.Context) ([]Problem, error) {
-	return Call[Problem](ctx, db,
+	return call[Problem](ctx, db,
 		"SELECT name, last_error AS problem FROM pgexport.export_schedules WHERE last_error IS NOT NULL AND NOT paused ORDER BY name")
 }
 
@@ -42,7 +42,7 @@ type Probe struct {
 
 // Probes returns one for each report, as that tenant.
 func (db *DB) Probes(ctx context.Context, tenant string) ([]Probe, error) {
-	return Call[Probe](ctx, db, "SELECT * FROM pgexport.report_probes($1)", tenant)
+	return call[Probe](ctx, db, "SELECT * FROM pgexport.report_probes($1)", tenant)
 }
 
 // Doubts are what may be amiss in a report that can be read. Either may be empty.

@@ -44,7 +44,7 @@ type Worker struct {
 
 // Claim starts an attempt at the lane's next job. It returns nil if none may start.
 func (db *DB) Claim(ctx context.Context, w Worker, lane Lane) (*Claim, error) {
-	claimed, err := Call[Claim](ctx, db, "SELECT *, pg_current_xact_id()::text AS xid FROM pgexport.claim_job($1, $2, $3, $4, $5, $6)",
+	claimed, err := call[Claim](ctx, db, "SELECT *, pg_current_xact_id()::text AS xid FROM pgexport.claim_job($1, $2, $3, $4, $5, $6)",
 		w.Name, w.StoreID, w.Lease, lane, w.OnlyJob, Abilities(w.Lacks...))
 	if len(claimed) == 0 {
 		return nil, err
@@ -54,17 +54,17 @@ func (db *DB) Claim(ctx context.Context, w Worker, lane Lane) (*Claim, error) {
 
 // WorkRemains reports whether any job is running, may start, or will be retried.
 func (db *DB) WorkRemains(ctx context.Context, w Worker) (bool, error) {
-	return Value[bool](ctx, db, "SELECT pgexport.work_remains($1, $2)", w.OnlyJob, Abilities(w.Lacks...))
+	return value[bool](ctx, db, "SELECT pgexport.work_remains($1, $2)", w.OnlyJob, Abilities(w.Lacks...))
 }
 
 // JobToSize returns the id of a waiting job that has no estimate, or "".
 func (db *DB) JobToSize(ctx context.Context, w Worker) (string, error) {
-	return Value[string](ctx, db, "SELECT coalesce(pgexport.job_to_size($1, $2)::text, '')", w.OnlyJob, Abilities(w.Lacks...))
+	return value[string](ctx, db, "SELECT coalesce(pgexport.job_to_size($1, $2)::text, '')", w.OnlyJob, Abilities(w.Lacks...))
 }
 
 // Size records an estimate, which may put the job in line for the small lane.
 func (db *DB) Size(ctx context.Context, id string, rows int64) error {
-	return db.Exec(ctx, "SELECT pgexport.size_job($1, $2)", id, rows)
+	return db.exec(ctx, "SELECT pgexport.size_job($1, $2)", id, rows)
 }
 
 // Details is what to export. The queue passes its JSON on unread.
@@ -79,7 +79,7 @@ func (db *DB) Details(ctx context.Context, id, reader string) (Details, error) {
 	// A request with 4 MiB of values takes longer to translate than any other call may.
 	ctx, cancel := context.WithTimeout(ctx, 4*callTimeout)
 	defer cancel()
-	details, err := Call[Details](ctx, db,
+	details, err := call[Details](ctx, db,
 		"SELECT pgexport.job_plan($1, $2, $3) AS plan, * FROM pgexport.job_details($1)", id, reader, Abilities())
 	if err != nil {
 		return Details{}, err

@@ -16,12 +16,12 @@ type Lineage struct {
 
 // AttendLineages returns those that the database's rows come from, which is seldom more than one.
 func (db *DB) AttendLineages(ctx context.Context) ([]Lineage, error) {
-	return Call[Lineage](ctx, db, "SELECT * FROM pgexport.attend_lineages()")
+	return call[Lineage](ctx, db, "SELECT * FROM pgexport.attend_lineages()")
 }
 
 // JudgeLineage makes this database a copy if the original's sign moved, and otherwise its successor.
 func (db *DB) JudgeLineage(ctx context.Context, l Lineage, signMoved bool) error {
-	return db.Exec(ctx, "SELECT pgexport.judge_lineage($1, $2)", l.ID, signMoved)
+	return db.exec(ctx, "SELECT pgexport.judge_lineage($1, $2)", l.ID, signMoved)
 }
 
 // WaysOn tells the owner how to end a hold.
@@ -37,7 +37,7 @@ type Held struct {
 }
 
 func (db *DB) Held(ctx context.Context) (Held, error) {
-	return Value[Held](ctx, db, "SELECT to_jsonb(pgexport.held_back())")
+	return value[Held](ctx, db, "SELECT to_jsonb(pgexport.held_back())")
 }
 
 // A HeldKind is one of the counts, by name.

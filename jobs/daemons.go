@@ -45,23 +45,23 @@ func (db *DB) Announce(ctx context.Context, d Daemon, lease time.Duration) error
 		Daemon
 		Abilities []Ability `json:"abilities"`
 	}{d, Abilities(d.Lacks...)}
-	return db.Exec(ctx, "SELECT pgexport.announce_daemon($1, $2)", announcement, lease)
+	return db.exec(ctx, "SELECT pgexport.announce_daemon($1, $2)", announcement, lease)
 }
 
 // Outages returns what the live daemons say that they cannot reach, a daemon to a line.
 func (db *DB) Outages(ctx context.Context) (string, error) {
-	return Value[string](ctx, db, `SELECT coalesce(string_agg(name || ' ' || outage, E'\n' ORDER BY name), '') FROM pgexport.export_daemons`)
+	return value[string](ctx, db, `SELECT coalesce(string_agg(name || ' ' || outage, E'\n' ORDER BY name), '') FROM pgexport.export_daemons`)
 }
 
 // Retire says that the daemon has stopped.
 func (db *DB) Retire(ctx context.Context, name string) error {
-	return db.Exec(ctx, "SELECT pgexport.retire_daemon($1)", name)
+	return db.exec(ctx, "SELECT pgexport.retire_daemon($1)", name)
 }
 
 // CheckSchema returns an error, which names the fix, unless the schema is this
 // binary's version or later.
 func (db *DB) CheckSchema(ctx context.Context) error {
-	version, err := Value[int](ctx, db, "SELECT version FROM pgexport.schema_version()")
+	version, err := value[int](ctx, db, "SELECT version FROM pgexport.schema_version()")
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
 		switch pgErr.Code {
 		case pgerrcode.InvalidSchemaName, pgerrcode.UndefinedFunction:
@@ -80,4 +80,4 @@ func (db *DB) CheckSchema(ctx context.Context) error {
 }
 
 // Ping sends a notification on pgexport_ping, to show a listener that they arrive.
-func (db *DB) Ping(ctx context.Context) error { return db.Exec(ctx, "NOTIFY pgexport_ping") }
+func (db *DB) Ping(ctx context.Context) error { return db.exec(ctx, "NOTIFY pgexport_ping") }

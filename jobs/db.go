@@ -69,8 +69,8 @@ func (db *DB) Reconnect() {
 	db.pool.Reset()
 }
 
-// Call runs one statement and scans its rows into the struct T, by name.
-func Call[T any](ctx context.Context, db *DB, statement string, args ...any) ([]T, error) {
+// call runs one statement and scans its rows into the struct T, by name.
+func call[T any](ctx context.Context, db *DB, statement string, args ...any) ([]T, error) {
 	var values []T
 	err := db.run(ctx, statement, args, func(rows pgx.Rows) (err error) {
 		values, err = pgx.CollectRows(rows, pgx.RowToStructByName[T])
@@ -83,26 +83,26 @@ func Call[T any](ctx context.Context, db *DB, statement string, args ...any) ([]
 }
 
 // row runs one statement that returns one row.
-func row[T any](ctx context.Context, db *DB, statement string, args ...any) (value T, err error) {
+func row[T any](ctx context.Context, db *DB, statement string, args ...any) (result T, err error) {
 	err = db.run(ctx, statement, args, func(rows pgx.Rows) (err error) {
-		value, err = pgx.CollectExactlyOneRow(rows, pgx.RowToStructByName[T])
+		result, err = pgx.CollectExactlyOneRow(rows, pgx.RowToStructByName[T])
 		return err
 	})
-	return value, err
+	return result, err
 }
 
-// Value runs one statement that returns one value.
-func Value[T any](ctx context.Context, db *DB, statement string, args ...any) (T, error) {
-	var value T
+// value runs one statement that returns one value.
+func value[T any](ctx context.Context, db *DB, statement string, args ...any) (T, error) {
+	var result T
 	err := db.run(ctx, statement, args, func(rows pgx.Rows) (err error) {
-		value, err = pgx.CollectExactlyOneRow(rows, pgx.RowTo[T])
+		result, err = pgx.CollectExactlyOneRow(rows, pgx.RowTo[T])
 		return err
 	})
-	return value, err
+	return result, err
 }
 
-// Exec runs one statement for its effect.
-func (db *DB) Exec(ctx context.Context, statement string, args ...any) error {
+// exec runs one statement for its effect.
+func (db *DB) exec(ctx context.Context, statement string, args ...any) error {
 	return db.run(ctx, statement, args, func(pgx.Rows) error { return nil })
 }
 

@@ -59,47 +59,47 @@ type Room struct {
 
 // Destinations returns them all, by name.
 func (db *DB) Destinations(ctx context.Context) ([]Destination, error) {
-	return Value[[]Destination](ctx, db, "SELECT jsonb_agg(d ORDER BY name) FROM pgexport.export_destinations d")
+	return value[[]Destination](ctx, db, "SELECT jsonb_agg(d ORDER BY name) FROM pgexport.export_destinations d")
 }
 
 // ClaimDeliveries leases deliveries of files in that store.
 func (db *DB) ClaimDeliveries(ctx context.Context, storeID string, room Room, lease time.Duration) ([]Delivery, error) {
-	return Value[[]Delivery](ctx, db, "SELECT jsonb_agg(d) FROM pgexport.claim_deliveries($1, $2, $3, $4, $5) AS d",
+	return value[[]Delivery](ctx, db, "SELECT jsonb_agg(d) FROM pgexport.claim_deliveries($1, $2, $3, $4, $5) AS d",
 		storeID, room.Busy, room.Free, lease, room.DueBy)
 }
 
 // RenewDelivery reports whether the claim still holds.
 func (db *DB) RenewDelivery(ctx context.Context, d Delivery, lease time.Duration) (bool, error) {
-	return Value[bool](ctx, db, "SELECT pgexport.renew_delivery($1, $2, $3)", d.JobID, d.Claim, lease)
+	return value[bool](ctx, db, "SELECT pgexport.renew_delivery($1, $2, $3)", d.JobID, d.Claim, lease)
 }
 
 // FinishDelivery records that the file has arrived under that name. It may be repeated.
 func (db *DB) FinishDelivery(ctx context.Context, d Delivery, name string) error {
-	return db.Exec(ctx, "SELECT pgexport.finish_delivery($1, $2, $3)", d.JobID, d.Claim, name)
+	return db.exec(ctx, "SELECT pgexport.finish_delivery($1, $2, $3)", d.JobID, d.Claim, name)
 }
 
 // FailDelivery puts the delivery off, or gives it up if it has had its three days.
 func (db *DB) FailDelivery(ctx context.Context, d Delivery, why string) (givenUp bool, err error) {
-	return Value[bool](ctx, db, "SELECT pgexport.fail_delivery($1, $2, $3)", d.JobID, d.Claim, why)
+	return value[bool](ctx, db, "SELECT pgexport.fail_delivery($1, $2, $3)", d.JobID, d.Claim, why)
 }
 
 // ReleaseDelivery leaves the delivery to the next daemon, at once.
 func (db *DB) ReleaseDelivery(ctx context.Context, d Delivery) error {
-	return db.Exec(ctx, "SELECT pgexport.release_delivery($1, $2)", d.JobID, d.Claim)
+	return db.exec(ctx, "SELECT pgexport.release_delivery($1, $2)", d.JobID, d.Claim)
 }
 
 // NoteDraft makes sure that the draft is removed even if this daemon dies.
 func (db *DB) NoteDraft(ctx context.Context, d Delivery, draft Draft) error {
-	return db.Exec(ctx, "SELECT pgexport.note_draft($1, $2, $3, $4, $5, $6)",
+	return db.exec(ctx, "SELECT pgexport.note_draft($1, $2, $3, $4, $5, $6)",
 		d.JobID, d.Claim, d.Destination.Name, d.Destination.URL, draft.Name, draft.Handle)
 }
 
 // ForgetDraft is for a draft that has been removed.
 func (db *DB) ForgetDraft(ctx context.Context, draft Draft) error {
-	return db.Exec(ctx, "SELECT pgexport.forget_draft($1)", draft.Claim)
+	return db.exec(ctx, "SELECT pgexport.forget_draft($1)", draft.Claim)
 }
 
 // ClaimLeftovers returns drafts to remove. Those that are not forgotten come again later.
 func (db *DB) ClaimLeftovers(ctx context.Context, room Room) ([]Leftovers, error) {
-	return Value[[]Leftovers](ctx, db, "SELECT jsonb_agg(l) FROM pgexport.claim_leftovers($1, $2, $3) AS l", room.Busy, room.Free, room.DueBy)
+	return value[[]Leftovers](ctx, db, "SELECT jsonb_agg(l) FROM pgexport.claim_leftovers($1, $2, $3) AS l", room.Busy, room.Free, room.DueBy)
 }

@@ -21,7 +21,7 @@ func FinishMarked(ctx context.Context, conn *pgx.Conn, c *Claim, f File) (Status
 
 // Outcome returns Done if the job has this claim's file, and Lost if not.
 func (db *DB) Outcome(ctx context.Context, c *Claim) (Status, error) {
-	return Value[Status](ctx, db, "SELECT coalesce((SELECT status FROM pgexport.export_jobs WHERE id = $1 AND file_key = $2), '')",
+	return value[Status](ctx, db, "SELECT coalesce((SELECT status FROM pgexport.export_jobs WHERE id = $1 AND file_key = $2), '')",
 		c.ID, c.FileKey)
 }
 
@@ -33,5 +33,5 @@ type MarkTrial struct {
 
 // MarkTrials returns the marking reports that fit their sources.
 func (db *DB) MarkTrials(ctx context.Context) ([]MarkTrial, error) {
-	return Call[MarkTrial](ctx, db, "SELECT * FROM pgexport.mark_trials($1)", Abilities())
+	return call[MarkTrial](ctx, db, "SELECT * FROM pgexport.mark_trials($1)", Abilities())
 }

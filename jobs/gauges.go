@@ -29,7 +29,7 @@ type QueueGauges struct {
 
 // QueueGauges is cheap however many jobs have ended.
 func (db *DB) QueueGauges(ctx context.Context) (QueueGauges, error) {
-	return Value[QueueGauges](ctx, db, "SELECT pgexport.queue_gauges()")
+	return value[QueueGauges](ctx, db, "SELECT pgexport.queue_gauges()")
 }
 
 // HistoryGauge counts the ended jobs of one report and status.
@@ -42,5 +42,5 @@ type HistoryGauge struct {
 
 // HistoryGauges reads every job that has ended.
 func (db *DB) HistoryGauges(ctx context.Context) ([]HistoryGauge, error) {
-	return Call[HistoryGauge](ctx, db, "SELECT * FROM pgexport.history_gauges()")
+	return call[HistoryGauge](ctx, db, "SELECT * FROM pgexport.history_gauges()")
 }

@@ -60,7 +60,7 @@ func (j Job) Ended() bool {
 
 // Find returns up to five jobs whose ids start with those hex digits.
 func (db *DB) Find(ctx context.Context, prefix string) ([]Job, error) {
-	return Call[Job](ctx, db, "SELECT "+jobColumns+` FROM pgexport.export_jobs
+	return call[Job](ctx, db, "SELECT "+jobColumns+` FROM pgexport.export_jobs
 		WHERE id BETWEEN rpad(replace($1, '-', ''), 32, '0')::uuid AND rpad(replace($1, '-', ''), 32, 'f')::uuid
 		ORDER BY id LIMIT 5`, prefix)
 }

@@ -46,17 +46,17 @@ func (db *DB) FindLink(ctx context.Context, hash TokenHash) (Link, error) {
 
 // RecordDownload adds to the audit trail. It reports false if the link is gone.
 func (db *DB) RecordDownload(ctx context.Context, hash TokenHash, byteRange string) (bool, error) {
-	return Value[bool](ctx, db, "SELECT pgexport.record_download($1, $2)", hash[:], byteRange)
+	return value[bool](ctx, db, "SELECT pgexport.record_download($1, $2)", hash[:], byteRange)
 }
 
 // CancelByLink reports whether the link's job is now cancelled, or is about to be.
 func (db *DB) CancelByLink(ctx context.Context, hash TokenHash) (bool, error) {
-	return Value[bool](ctx, db, "SELECT pgexport.cancel_by_link($1)", hash[:])
+	return value[bool](ctx, db, "SELECT pgexport.cancel_by_link($1)", hash[:])
 }
 
 // DownloadURL makes a link that is only good for starting a download now.
 func (db *DB) DownloadURL(ctx context.Context, id string) (string, error) {
-	return Value[string](ctx, db, "SELECT pgexport.download_url($1, '2 minutes', current_user)", id)
+	return value[string](ctx, db, "SELECT pgexport.download_url($1, '2 minutes', current_user)", id)
 }
 
 // LinkServer is where a daemon serves links, and from which store.
@@ -67,12 +67,12 @@ type LinkServer struct {
 
 // LinkServers returns those that are up.
 func (db *DB) LinkServers(ctx context.Context) ([]LinkServer, error) {
-	return Call[LinkServer](ctx, db, "SELECT * FROM pgexport.link_servers()")
+	return call[LinkServer](ctx, db, "SELECT * FROM pgexport.link_servers()")
 }
 
 // PruneLinksAndNotices removes those that their jobs have left behind. It reads every link.
 func (db *DB) PruneLinksAndNotices(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	return db.Exec(ctx, "SELECT pgexport.prune_delivery()") // the name is older than destinations
+	return db.exec(ctx, "SELECT pgexport.prune_delivery()") // the name is older than destinations
 }

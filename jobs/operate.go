@@ -8,31 +8,31 @@ import (
 
 // Cancel reports whether the job had yet to end.
 func (db *DB) Cancel(ctx context.Context, id string) (bool, error) {
-	return Value[bool](ctx, db, "SELECT pgexport.cancel($1)", id)
+	return value[bool](ctx, db, "SELECT pgexport.cancel($1)", id)
 }
 
 // Retry reports whether the job is queued again.
 func (db *DB) Retry(ctx context.Context, id string) (bool, error) {
-	return Value[bool](ctx, db, "SELECT pgexport.retry($1)", id)
+	return value[bool](ctx, db, "SELECT pgexport.retry($1)", id)
 }
 
 // Acknowledge lets a feed's file expire.
 func (db *DB) Acknowledge(ctx context.Context, id string) error {
-	return db.Exec(ctx, "SELECT pgexport.acknowledge($1)", id)
+	return db.exec(ctx, "SELECT pgexport.acknowledge($1)", id)
 }
 
 // SetPaused pauses or resumes one report, or the queue if report is empty.
 func (db *DB) SetPaused(ctx context.Context, report string, paused bool) error {
 	if report == "" {
-		return db.Exec(ctx, "UPDATE pgexport.export_settings SET paused = $1", paused)
+		return db.exec(ctx, "UPDATE pgexport.export_settings SET paused = $1", paused)
 	}
-	return db.Exec(ctx, "UPDATE pgexport.export_reports SET paused = $1 WHERE name = $2", paused, report)
+	return db.exec(ctx, "UPDATE pgexport.export_reports SET paused = $1 WHERE name = $2", paused, report)
 }
 
 // ExpireTemporaryFiles expires the jobs in temporary stores that are due, and
 // ownJob at once if it is in one. ownJob may be empty.
 func (db *DB) ExpireTemporaryFiles(ctx context.Context, ownJob string) error {
-	return db.Exec(ctx, "SELECT pgexport.expire_temporary_files(nullif($1, '')::uuid)", ownJob)
+	return db.exec(ctx, "SELECT pgexport.expire_temporary_files(nullif($1, '')::uuid)", ownJob)
 }
 
 // Settings are those that commands look at.
@@ -52,7 +52,7 @@ type LiveDaemon struct{ Name, Storage, StoreID string }
 
 // LiveDaemons returns the daemons that are up.
 func (db *DB) LiveDaemons(ctx context.Context) ([]LiveDaemon, error) {
-	return Call[LiveDaemon](ctx, db, "SELECT name, storage, store_id FROM pgexport.export_daemons ORDER BY name")
+	return call[LiveDaemon](ctx, db, "SELECT name, storage, store_id FROM pgexport.export_daemons ORDER BY name")
 }
 
 // Selection narrows a listing by its fields that are not empty.
@@ -64,7 +64,7 @@ type Selection struct {
 
 // List returns the newest jobs.
 func (db *DB) List(ctx context.Context, s Selection) ([]Job, error) {
-	return Call[Job](ctx, db, "SELECT "+jobColumns+` FROM (
+	return call[Job](ctx, db, "SELECT "+jobColumns+` FROM (
 			SELECT * FROM pgexport.export_jobs
 			WHERE ($1::text[] IS NULL OR status = ANY ($1)) AND ($2 = '' OR report = $2) AND ($3 = '' OR tenant_id = $3)
 			ORDER BY created_at DESC, queue_order DESC LIMIT $4) AS newest
@@ -81,7 +81,7 @@ const publicFields = `pgexport.export_jobs j, LATERAL (
 
 // Rows returns those jobs as JSON objects, in the same order.
 func (db *DB) Rows(ctx context.Context, ids []string) ([]json.RawMessage, error) {
-	return Value[[]json.RawMessage](ctx, db, `SELECT to_json(ARRAY(
+	return value[[]json.RawMessage](ctx, db, `SELECT to_json(ARRAY(
 		SELECT json_object_agg(key, value ORDER BY place) FROM `+publicFields+`
 		WHERE id = ANY ($1::uuid[]) GROUP BY id ORDER BY array_position($1::uuid[], id)))`, ids)
 }
@@ -91,7 +91,7 @@ type Field struct{ Name, Value string }
 
 // Fields returns one job's row.
 func (db *DB) Fields(ctx context.Context, id string) ([]Field, error) {
-	return Call[Field](ctx, db, "SELECT key AS name, value #>> '{}' AS value FROM "+publicFields+`
+	return call[Field](ctx, db, "SELECT key AS name, value #>> '{}' AS value FROM "+publicFields+`
 		WHERE id = $1 AND json_typeof(value) <> 'null' ORDER BY place`, id)
 }
 
@@ -104,6 +104,6 @@ type Event struct {
 
 // Events returns a job's last hundred, oldest first.
 func (db *DB) Events(ctx context.Context, id string) ([]Event, error) {
-	return Call[Event](ctx, db, `SELECT at, kind, coalesce(nullif(detail, '{}')::text, '') AS detail
+	return call[Event](ctx, db, `SELECT at, kind, coalesce(nullif(detail, '{}')::text, '') AS detail
 		FROM (SELECT * FROM pgexport.export_events WHERE job_id = $1 ORDER BY id DESC LIMIT 100) AS latest ORDER BY id`, id)
 }

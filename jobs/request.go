@@ -64,7 +64,7 @@ type Options struct {
 // Insert queues a job that, unlike one from pgexport.enqueue, is the caller's
 // alone to cancel. It returns the job's id.
 func (db *DB) Insert(ctx context.Context, request Request) (string, error) {
-	return Value[string](ctx, db,
+	return value[string](ctx, db,
 		"INSERT INTO pgexport.export_jobs SELECT * FROM pgexport.job_from_json($1) RETURNING id", request)
 }
 
@@ -93,14 +93,14 @@ type Report struct {
 
 // Reports returns them all, by name.
 func (db *DB) Reports(ctx context.Context) ([]Report, error) {
-	return Call[Report](ctx, db, `SELECT name, mark_sql IS NOT NULL AS feed, paused,
+	return call[Report](ctx, db, `SELECT name, mark_sql IS NOT NULL AS feed, paused,
 		options ?| '{max_file_rows,max_file_bytes}' IS TRUE AS pieces FROM pgexport.export_reports ORDER BY name`)
 }
 
 // FindTable returns the full name of a table or view, or "" if there is none.
 func (db *DB) FindTable(ctx context.Context, name string) (string, error) {
 	// As written, and failing that as SQL reads it. The daemon may have another search_path.
-	table, err := Value[string](ctx, db, `SELECT coalesce((
+	table, err := value[string](ctx, db, `SELECT coalesce((
 		SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 		WHERE c.oid = coalesce(to_regclass(quote_ident($1)), to_regclass($1)) AND relkind IN ('r', 'p', 'f', 'v', 'm')), '')`, name)
 	switch sql.State(err) {

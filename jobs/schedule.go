@@ -18,7 +18,7 @@ type Schedule struct {
 
 // PendingSchedules returns the schedules that need a Step.
 func (db *DB) PendingSchedules(ctx context.Context) ([]Schedule, error) {
-	return Call[Schedule](ctx, db, "SELECT * FROM pgexport.pending_schedules()")
+	return call[Schedule](ctx, db, "SELECT * FROM pgexport.pending_schedules()")
 }
 
 // Step is what to do with a Schedule: either Problem alone is set, or Next is.
@@ -37,7 +37,7 @@ type Fired struct {
 
 // Advance takes the step, unless the schedule has changed since it was read.
 func (db *DB) Advance(ctx context.Context, s Schedule, step Step) (Fired, error) {
-	fired, err := Call[Fired](ctx, db,
+	fired, err := call[Fired](ctx, db,
 		"SELECT * FROM pgexport.advance_schedule($1, $2, nullif($3, '')::date, $4, nullif($5, ''), nullif($6, '')::time)",
 		s.Name, s.Version, step.DueDate, step.Next, step.Problem, step.DueTime)
 	if len(fired) == 0 {
