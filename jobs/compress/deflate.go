@@ -21,8 +21,11 @@ const (
 )
 
 const (
-	blockSize  = 256 << 10
-	windowSize = 32 << 10 // how far back deflate can refer
+	blockSize = 256 << 10
+
+	// windowSize is how much of the block before it a block can refer to. It is compressed twice,
+	// and deflate's whole 32 KB would make files less than a thousandth smaller.
+	windowSize = 8 << 10
 
 	// maxBlocks bounds memory on a host with many cores. A block in flight holds about 1.5 MB, with its compressor.
 	maxBlocks = 8

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"time"
 
 	"pgexport/daemon"
@@ -97,6 +98,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		}
 	}
 	takeSpareThreads()
+	collectSooner()
 	return daemon.Run(ctx, config)
 }
 
@@ -106,5 +108,13 @@ func takeSpareThreads() {
 	const minThreads = 8
 	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < minThreads {
 		runtime.GOMAXPROCS(minThreads)
+	}
+}
+
+// collectSooner keeps the process near the size of its buffers, where by default garbage would
+// double it. Rows make no garbage and buffers hold no pointers, so collections are rare and cheap.
+func collectSooner() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(25)
 	}
 }
