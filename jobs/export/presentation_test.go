@@ -30,7 +30,7 @@ func TestResumeKeepsTheDialectAndTheWarnings(t *testing.T) {
 
 	run := r.start(r.interrupt(r.interrupt(claimed(byKeyset(spec)))), nil)
 	r.wantSame(run.file(), want)
-	if got := run.result.Warnings["kind"][table.Replaced]; got != 4*run.result.Rows {
-		t.Errorf("%d characters count as replaced, want four in each of %d rows", got, run.result.Rows)
+	if got := run.result.Warnings["kind"][table.Replaced]; got != run.result.Rows {
+		t.Errorf("%d values count as replaced, want one in each of %d rows", got, run.result.Rows)
 	}
 }

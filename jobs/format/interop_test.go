@@ -92,6 +92,22 @@ func TestInteropLibreOffice(t *testing.T) {
 		equal(t, "types", rows[1000][:8], []calcCell{number, number, date, text, number, text, text, text})
 	})
 
+	t.Run("a workbook shows its columns' formats", func(t *testing.T) {
+		file, _ := request{
+			format: "xlsx",
+			query:  `SELECT 0.195 AS a, -1234.5 AS b, timestamp '2024-03-01 09:05' AS c, date '2024-03-01' AS d, true AS e`,
+			formats: `[{"percent": true}, {"currency": "EUR", "total": true}, {"date_format": "YYYY/MM/DDTHH.mm"}, {},
+				{"values": {"true": "=1+1"}}]`,
+			Options: format.Options{Title: "=2+2", DateFormat: "DD.MM.YYYY", CurrencyLast: true},
+		}.run(t, conn)
+		path := save(t, "formats.xlsx", file)
+		equal(t, "cells", string(office.convert(t, path, "csv:"+utf8CSV)),
+			"=2+2,,,,\na,b,c,d,e\n19.5%,\"-1,234.50 €\",2024/03/01T09.05,01.03.2024,=1+1\n,,,,\n,\"-1,234.50 €\",,,\n")
+		rows, formulas := office.cells(t, path)
+		equal(t, "formulas", formulas, 0)
+		equal(t, "types", rows[2][:4], []calcCell{{Type: "percentage"}, {Type: "float"}, {Type: "date"}, {Type: "date"}})
+	})
+
 	t.Run("a workbook shows every type and any text", func(t *testing.T) {
 		want := []string{"== note ==", "00123", "1e5", " padded ", "a\vb\x01", "a\nb", "_x0041_", "_xD_", "_x0041\x01", "<&>\"", "😀"}
 		var values []string

@@ -157,7 +157,7 @@ func TestCSVForImporters(t *testing.T) {
 		"UTF-16": {request{query: `SELECT 'я😀' AS v`}, dialect{Encoding: "utf-16le"}, "\ufeffv\r\nя😀\r\n", 0},
 		"lacking characters, also in the header": {
 			request{query: `SELECT 'Müller € Иван' AS v`, labels: map[string]string{"v": "名"}}, dialect{Encoding: "windows-1252"},
-			"?\r\nMüller € ????\r\n", 5,
+			"?\r\nMüller € ????\r\n", 2,
 		},
 		"Cyrillic": {request{query: `SELECT 'Иван' AS v`}, dialect{Encoding: "windows-1251"}, "v\r\nИван\r\n", 0},
 		"Czech":    {request{query: `SELECT 'Dvořák' AS v`}, dialect{Encoding: "windows-1250"}, "v\r\nDvořák\r\n", 0},

@@ -53,8 +53,8 @@ func (c *charset) look(r rune) (found code) {
 	return found
 }
 
-// append writes ? for each character that the encoding lacks, and counts those.
-func (c *charset) append(dst, text []byte) (_ []byte, replaced int64) {
+// append writes ? for each character that the encoding lacks, and reports whether there was one.
+func (c *charset) append(dst, text []byte) (_ []byte, replaced bool) {
 	for {
 		ascii := 0
 		for ascii < len(text) && text[ascii] < utf8.RuneSelf {
@@ -67,7 +67,7 @@ func (c *charset) append(dst, text []byte) (_ []byte, replaced int64) {
 		if code := c.code(r); code.size > 0 {
 			dst = append(dst, code.bytes[:code.size]...)
 		} else {
-			dst, replaced = append(dst, '?'), replaced+1
+			dst, replaced = append(dst, '?'), true
 		}
 		text = text[ascii+size:]
 	}

@@ -158,9 +158,10 @@ func (e *tailor) recode(c *table.Displayed, text []byte, escape bool) []byte {
 		e.recoded = append(e.recoded, text...)
 		return e.recoded
 	}
-	var replaced int64
-	e.recoded, replaced = e.charset.append(e.recoded, text)
-	e.warnings.AddCount(c.Name, table.Replaced, replaced)
+	var replaced bool
+	if e.recoded, replaced = e.charset.append(e.recoded, text); replaced {
+		e.warnings.Add(c.Name, table.Replaced)
+	}
 	return e.recoded
 }
 

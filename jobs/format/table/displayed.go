@@ -54,7 +54,7 @@ func (c Typed) unsuitedKey() string {
 	case c.Kind == JSONField:
 		return ""
 	case (f.ShapesNumbers() || f.Total) && !c.Kind.IsNumber():
-		return "a format for numbers"
+		return "a number format"
 	case f.Values != nil && c.Kind > Bool && !c.Kind.IsInteger():
 		return "values"
 	case f.Join != nil && c.Kind != Array:

@@ -93,7 +93,7 @@ const (
 	Truncated Warning = "truncated"       // XLSX: text longer than a cell
 	AsNull    Warning = "written_as_null" // Parquet: a value outside its column's type
 	Flattened Warning = "flattened"       // Parquet: an array that lost its dimensions or bounds
-	Replaced  Warning = "replaced"        // CSV: a character that the encoding lacks
+	Replaced  Warning = "replaced"        // CSV: text with characters that the encoding lacks
 
 	// NeedsCast is for Parquet: a numeric that no decimal type holds.
 	NeedsCast Warning = "string_unless_cast_to_numeric(p,s)"

@@ -83,7 +83,7 @@ func (w *Writer) number(digits []byte, decimals int) {
 	// Excel shows ### for a number that is too wide, and later rows often have longer ones than the first.
 	const growth = 3
 	l := w.look()
-	w.closeNumber(append(w.openNumber(l.number(digits, decimals), len(digits)+growth+l.numberExtra), digits...))
+	w.closeNumber(append(w.openNumber(l.number(digits, decimals), len(digits)+growth+l.numberExtra+max(l.fewestDecimals-decimals, 0)), digits...))
 }
 
 // Decimal writes a number such as -19.90, shown with the decimals that it is written with.
@@ -111,11 +111,12 @@ func (w *Writer) Float(f float64, bitSize int) bool {
 	if size := math.Abs(f); math.IsNaN(f) || size > maxFloat || size != 0 && size < minFloat {
 		return false
 	}
-	var scratch [24]byte
-	if digits, l := strconv.AppendFloat(scratch[:0], f, 'G', -1, bitSize), w.look(); l.shaped {
+	if l := w.look(); l.shaped { // it shows no exponent, and needs the width of all its digits
+		var scratch [32]byte
+		digits := strconv.AppendFloat(scratch[:0], f, 'f', -1, bitSize)
 		w.number(digits, display.Decimals(digits))
 	} else {
-		w.closeNumber(append(w.openNumber(l.text, len("-1.23457E+100")), digits...))
+		w.closeNumber(strconv.AppendFloat(w.openNumber(l.text, len("-1.23457E+100")), f, 'G', -1, bitSize))
 	}
 	return true
 }

@@ -32,10 +32,11 @@ type look struct {
 	dateWidth, dateTimeWidth                   int
 
 	// numbers goes by the decimals that a number has. The General format would show a 12-digit id as 1.23457E+11.
-	numbers     []style
-	shaped      bool // by a column format, which floats obey too
-	percent     bool
-	numberExtra int // what that may add to a number's width
+	numbers []style
+	shaped  bool // by a column format, which floats obey too
+	percent bool
+
+	fewestDecimals, numberExtra int // what that may add to a number's width
 }
 
 // look adds the styles of a column, or with total those of its sum.
@@ -61,12 +62,13 @@ func (s *styles) look(c *table.Displayed, o table.Options, total bool) *look {
 	}
 
 	shape := shapeOf(c.Format, o)
+	l.fewestDecimals = shape.fewest
 	for decimals := shape.fewest; decimals <= shape.most; decimals++ {
 		l.numbers = append(l.numbers, coded(shape.code(decimals)))
 	}
 	if l.shaped {
 		const commas = 2
-		l.numberExtra = commas + shape.fewest + utf8.RuneCountInString(strings.ReplaceAll(shape.before+shape.after, `"`, ""))
+		l.numberExtra = commas + utf8.RuneCountInString(strings.ReplaceAll(shape.before+shape.after, `"`, ""))
 	}
 	if c.Format.Total {
 		l.numberExtra += len("0,000") // a sum is longer than its terms

@@ -1,0 +1,34 @@
+package export
+
+import (
+	"fmt"
+	"testing"
+
+	"pgexport/daemon/e2e/rig"
+)
+
+func TestPresentation(t *testing.T) {
+	t.Parallel()
+	s := rig.NewSite(t)
+	s.DBA.Exec(t, `
+		CREATE TABLE sales (id uuid PRIMARY KEY DEFAULT gen_random_uuid(), day date, status text, vat numeric, total numeric(9, 2), tags text[]);
+		INSERT INTO sales (day, status, vat, total, tags) VALUES
+			('2024-03-01', 'paid', 0.195, 1200.5, '{Köln,"b c"}'), ('2024-03-02', 'new', NULL, -0.25, '{Омск}');
+		INSERT INTO pgexport.export_reports (name, source, key_columns, default_columns, options, column_formats)
+		VALUES ('sales', 'sales', '{id}', '{day,status,vat,total,tags}', '{"locale": "de-DE"}',
+			'{"vat": {"percent": true}, "total": {"currency": "EUR", "total": true}, "tags": {"join": ", "}}')`)
+	s.Serve()
+	const request = `{"report": "sales", "order_by": ["day"], "column_formats": {"status": {"values": {"paid": "Bezahlt"}}}, `
+
+	job := s.WaitFor(s.Insert(request+`"options": {"encoding": "windows-1252", "null": "k. A."}}`), "done")
+	const csv = "day;status;vat;total;tags\r\n01.03.2024;Bezahlt;19,5%;1200,50;K\xf6ln, b c\r\n02.03.2024;new;k. A.;-0,25;????\r\n"
+	if got := string(s.File(job)); got != csv {
+		t.Errorf("the CSV is %q, want %q", got, csv)
+	}
+	rig.WaitUntilTrue(t, s.DBA, `SELECT warnings = '{"tags": {"replaced": 1}}' FROM pgexport.export_jobs`)
+
+	const sheet = "[[Umsatz] [day status vat total tags] [01.03.2024 Bezahlt 19.5% 1,200.50 € Köln, b c] [02.03.2024 new  -0.25 € Омск] [] [   1,200.25 €]]"
+	if got := fmt.Sprint(rig.FirstSheet(t, s.Export(request+`"format": "xlsx", "options": {"title": "Umsatz"}}`))); got != sheet {
+		t.Errorf("the sheet is %s, want %s", got, sheet)
+	}
+}
