@@ -57,6 +57,7 @@ func Run(ctx context.Context, from *source.Source, spec Spec, progress *Progress
 		file:     output.NewFile(spec.Target, spec.Plan.Output, &progress.tally),
 		progress: progress,
 	}
+	defer a.session.Close()
 	result, err := a.run(ctx)
 	if err != nil {
 		fail(err) // the first cause stays: err may be only its echo

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"pgexport/jobs/source/pace"
 )
 
 var errParameters = errors.New("the query has a parameter such as $1, and nothing gives it a value: write the value itself")
@@ -63,15 +65,46 @@ func (tx *Tx) TypeNames(ctx context.Context, columns []Column) (names []string, 
 }
 
 // Copy runs COPY statements, and gives each row in turn to write, which must not keep it. An error
-// may follow any number of good rows.
+// may follow any number of good rows. This is where an attempt is paced: while it pauses, the socket
+// fills, and the backend waits.
 func (tx *Tx) Copy(ctx context.Context, statements string, binary bool, write RowWriter) error {
+	out := &pacedWriter{ctx: ctx, session: tx.Session, write: write}
 	if binary {
-		write = write.withoutFraming
+		out.write = write.withoutFraming
 	}
-	if _, err := tx.PgConn().CopyTo(ctx, write, statements); err != nil {
+	if _, err := tx.PgConn().CopyTo(ctx, out, statements); err != nil {
 		return fmt.Errorf("copy rows: %w", err)
 	}
+	out.pass()
 	return nil
+}
+
+// pacedWriter tells the session of its rows a step at a time.
+type pacedWriter struct {
+	ctx         context.Context
+	session     *Session
+	write       RowWriter
+	started     bool
+	rows, bytes int
+}
+
+func (w *pacedWriter) Write(row []byte) (int, error) {
+	if !w.started {
+		w.started = true
+		w.session.activity.time.gotRow()
+	}
+	if err := w.write(row); err != nil {
+		return 0, err
+	}
+	if w.rows, w.bytes = w.rows+1, w.bytes+len(row); w.bytes >= pace.Step {
+		w.pass()
+	}
+	return len(row), nil
+}
+
+func (w *pacedWriter) pass() {
+	w.session.Pace.Pass(w.ctx, w.rows, w.bytes)
+	w.rows, w.bytes = 0, 0
 }
 
 // RowWriter takes one row a call, which is how CopyTo writes.

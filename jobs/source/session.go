@@ -4,7 +4,10 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"pgexport/jobs/source/pace"
 )
 
 // Terms are what an attempt asks of the source.
@@ -25,21 +28,44 @@ type Terms struct {
 	ReplicaWait time.Duration
 	// ClaimXID takes its place where a host withholds WAL positions.
 	ClaimXID string
+
+	// Paced lets the attempt be slowed down for the source's other sessions.
+	Paced bool
 }
 
 // Session is one attempt's use of the source, on one connection or several.
 type Session struct {
 	Terms
 	Fail context.CancelCauseFunc // ends the whole attempt
+	Pace *pace.Throttle
 
 	source   *Source
 	activity *Activity
 }
 
-// NewSession starts an attempt, whose transactions show in activity.
+// NewSession starts an attempt, whose transactions show in activity. The caller closes it.
 func (s *Source) NewSession(terms Terms, activity *Activity, fail context.CancelCauseFunc) *Session {
-	return &Session{Terms: terms, Fail: fail, source: s, activity: activity}
+	session := &Session{Terms: terms, Fail: fail, source: s, activity: activity}
+	if terms.Paced && s.governor != nil {
+		session.Pace = s.governor.NewThrottle(terms.MaxDuration, activity.time.pausing)
+		activity.pace.Store(session.Pace)
+	}
+	activity.time.start()
+	return session
 }
+
+// Close ends the attempt, whose connections have been closed.
+func (s *Session) Close() {
+	s.Pace.Close()
+	s.activity.time.stop()
+}
+
+// Busy reports whether others need the source so much that the attempt should read on one
+// connection. The first call may wait for a look at the source, so it is for large reads.
+func (s *Session) Busy(ctx context.Context) bool { return s.Pace.Busy(ctx) }
+
+// AwaitCalm returns true once the attempt may read on more connections, and false if ctx ends first.
+func (s *Session) AwaitCalm(ctx context.Context) bool { return s.Pace.AwaitCalm(ctx) }
 
 // Connect takes a connection to read on, and watches it until it is closed.
 func (s *Session) Connect(ctx context.Context) (*Conn, error) {
@@ -88,6 +114,7 @@ func (s *Session) connect(ctx context.Context, p *pool) (*Conn, error) {
 // Close gives a session's connection back, which rolls back whatever is open on it.
 func (c *Conn) Close() {
 	c.unwatch()
+	c.wire.time.Store(nil)
 	c.Session.activity.ended(c)
 	c.Release()
 }
@@ -100,11 +127,23 @@ func (s *Session) Stop(ctx context.Context) {
 	_ = s.source.Terminate(ctx, s.Tag) // one that is out of reach now shows in Attempts later
 }
 
-// Activity is a session's open transactions. It may be read while the session is at work.
+// Activity is a session's open transactions, its pace and its time. It may be read while the session is at work.
 type Activity struct {
 	mu   sync.Mutex
 	open []*Tx // oldest first
+
+	pace atomic.Pointer[pace.Throttle]
+	time timesheet
 }
+
+// Pace returns the share of its full speed that the session may have now, and whether it has ever been slowed.
+func (a *Activity) Pace() (share float64, slowed bool) {
+	throttle := a.pace.Load()
+	return throttle.Share(), throttle.Slowed()
+}
+
+// Spent says where the session's time has gone so far.
+func (a *Activity) Spent() Spent { return a.time.read() }
 
 // Backends returns their process ids, and when the oldest began, by the source's clock.
 func (a *Activity) Backends() (pids []int32, since *time.Time) {

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"pgexport/jobs/source/pace"
 )
 
 // ControlConns is how many connections a Source may open beside those that read.
@@ -20,6 +22,8 @@ type Source struct {
 	markers *pool // apart from the readers, each of which may be waiting for one
 	control *pool // watches and ends the readers' backends, so it must never wait for one of them
 	login   atomic.Pointer[string]
+
+	governor *pace.Governor // nil: no session is paced
 }
 
 // Open returns a Source that reads on at most maxConns connections, and marks on one more for each

@@ -24,6 +24,7 @@ var ErrStalled = sql.AsPassing(errors.New("the connection to the source has stal
 // just before the first.
 func (c *Conn) Watch(ctx context.Context) {
 	s := c.Session
+	c.wire.time.Store(&s.activity.time)
 	if s.StallAfter <= 0 {
 		return
 	}
@@ -75,11 +76,16 @@ type wire struct {
 
 	// steps counts the starts and ends of reads and writes, so it is odd during one.
 	steps atomic.Uint64
+	time  atomic.Pointer[timesheet] // of the attempt that watches it
 }
 
 func (w *wire) Read(p []byte) (int, error) {
 	w.steps.Add(1)
 	defer w.steps.Add(1)
+	if time := w.time.Load(); time != nil {
+		time.reading(+1)
+		defer time.reading(-1)
+	}
 	return w.Conn.Read(p)
 }
 
