@@ -29,6 +29,8 @@ type Scope struct {
 	TimeZone  string
 	Relation  string // what to lock; empty for a function
 	Untrusted bool   // it runs a job's own query, which may leave state in the session
+
+	OverPartitions bool // Relation is a view that reads a partitioned table
 }
 
 // NoWait gives up on any lock that is not free. Unlike NOWAIT, it covers the locks that planning

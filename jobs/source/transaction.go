@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	// ErrRewritten means that a table was replaced or changed its columns under the export, so that
-	// rows may be missing. Nothing is wrong with the job: a new attempt reads the new table.
+	// ErrRewritten means that DDL changed the source under the export, so that the file may be
+	// wrong. Nothing is wrong with the job: a new attempt reads the source as it is now.
 	ErrRewritten = errors.New("the source was rewritten during the export")
 
 	// ErrNoColumns means that a job's query is a statement that returns nothing.
@@ -43,19 +43,7 @@ type BeginOptions struct {
 	Temporary string
 }
 
-const (
-	beginReadOnly = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
-
-	// findRewritten compares the file that each table in use has now with the one that it had in
-	// the snapshot. A table that the snapshot does not know has taken another's name.
-	findRewritten = `SELECT l.relation::pg_catalog.regclass
-		FROM pg_catalog.pg_locks AS l
-		WHERE l.pid = pg_catalog.pg_backend_pid() AND l.locktype = 'relation' AND l.relation >= 16384
-		AND pg_catalog.pg_relation_filenode(l.relation)
-			<> coalesce((SELECT c.relfilenode FROM pg_catalog.pg_class AS c WHERE c.oid = l.relation), 0)
-		AND (pg_catalog.pg_identify_object('pg_catalog.pg_class'::pg_catalog.regclass, l.relation, 0)).type
-			IN ('table', 'materialized view');`
-)
+const beginReadOnly = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
 
 // Begin starts a transaction in one round trip. The lock comes before the snapshot because
 // TRUNCATE and ALTER TABLE leave a table that looks empty to every older snapshot.
@@ -77,11 +65,13 @@ func (c *Conn) Begin(ctx context.Context, scope Scope, options BeginOptions) (*T
 	return c.began(scope, rows, err)
 }
 
+// lock leaves partitions to the planner, which locks only those that it reads: a lock on each of
+// thousands would fill the server's lock table. LOCK on a view would reach them all.
 func (s Scope) lock() string {
-	if s.Relation == "" {
+	if s.Relation == "" || s.OverPartitions {
 		return ""
 	}
-	return "LOCK TABLE " + s.Relation + " IN ACCESS SHARE MODE;"
+	return "LOCK TABLE ONLY " + s.Relation + " IN ACCESS SHARE MODE;"
 }
 
 // refusesLock knows LOCK's answer to materialized views, foreign tables, and roles that are granted
