@@ -48,6 +48,7 @@ type Options struct {
 	Header    *bool  `json:"header,omitzero"`
 	SheetName string `json:"sheet_name,omitzero"`
 
+	Order         string  `json:"order,omitzero"`
 	MaxFileRows   int64   `json:"max_file_rows,omitzero"`
 	MaxFileBytes  int64   `json:"max_file_bytes,omitzero"`
 	Locale        string  `json:"locale,omitzero"`

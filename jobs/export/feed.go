@@ -22,6 +22,10 @@ func (a *attempt) runFeed(ctx context.Context) (output.Result, error) {
 		if err != nil {
 			return err
 		}
+		definition, err := rows.Define(ctx, tx, source.OneSnapshot) // the batch is a second query
+		if err != nil {
+			return err
+		}
 		if err := a.file.Create(ctx, f, tx.AsOf); err != nil {
 			return err
 		}
@@ -29,6 +33,9 @@ func (a *attempt) runFeed(ctx context.Context) (output.Result, error) {
 			return err
 		}
 		if err := marker.Fill(ctx, tx); err != nil {
+			return err
+		}
+		if err := definition.Confirm(ctx, tx); err != nil {
 			return err
 		}
 		return tx.End(ctx)

@@ -27,7 +27,7 @@ func (a *attempt) writeKeyset(ctx context.Context, tx *source.Tx, rows *read.Row
 		return pager.Read(ctx, a.file)
 	}
 
-	from := output.Checkpoint{AsOf: tx.AsOf, Highest: pager.Highest}
+	from := output.Checkpoint{AsOf: tx.AsOf, Highest: pager.Highest, Definition: pager.Definition.Digest}
 	if from.Fingerprint, err = a.fingerprint(rows, f); err != nil {
 		return err
 	}
@@ -35,6 +35,12 @@ func (a *attempt) writeKeyset(ctx context.Context, tx *source.Tx, rows *read.Row
 		return err
 	} else if fits {
 		from = *a.Checkpoint
+	}
+	if from.Definition == "" { // or the first release's checkpoint would still fit after a migration
+		from.Definition = pager.Definition.Digest
+		if err := a.SaveCheckpoint(ctx, from); err != nil {
+			return fmt.Errorf("save a checkpoint: %w", err)
+		}
 	}
 	checkpoints, err := a.file.Resume(ctx, f, from, a.SaveCheckpoint)
 	if err != nil {
@@ -60,6 +66,7 @@ func (a *attempt) fingerprint(rows *read.Rows, f format.Format) (string, error) 
 	if r.Relation != "" {
 		r.Source = r.Relation + " AS s" // without the tenant's join, which only repeats the predicate
 	}
+	r.Hints = read.Hints{}
 	inputs, err := json.Marshal(struct {
 		Plan        plan
 		Columns     []format.Column

@@ -84,7 +84,7 @@ func TestKeysetHoldsNothingWhileTheStoreIsSlow(t *testing.T) {
 	r := newRig(t, accounts)
 	want := r.copyOf("SELECT * FROM v ORDER BY id")
 	run, resume := r.startPaused(byKeyset(specOf("v", "id bigint")))
-	r.db.Exec(t, "VACUUM FULL t") // waits for every transaction that has read the table
+	r.db.Exec(t, "ALTER TABLE t ADD COLUMN extra text") // waits for every transaction that has read the table
 	resume()
 	r.wantSame(run.file(), want)
 }
@@ -179,7 +179,10 @@ func TestStartsOverFromACheckpointThatDoesNotFit(t *testing.T) {
 	for name, change := range map[string]func(*rig, *testSpec){
 		"plan":    func(_ *rig, spec *testSpec) { spec.Plan.Labels = map[string]string{"id": "Number"} },
 		"columns": func(r *rig, _ *testSpec) { r.db.Exec(r, "ALTER VIEW v RENAME text TO body") },
-		"store":   func(r *rig, _ *testSpec) { r.store = rigOn(r.T, r.db).store },
+		"collation": func(r *rig, _ *testSpec) {
+			r.db.Exec(r, `DROP VIEW v; ALTER TABLE t ALTER kind TYPE text COLLATE "POSIX"; CREATE VIEW v AS SELECT t.*, (SELECT text FROM noise) FROM t`)
+		},
+		"store": func(r *rig, _ *testSpec) { r.store = rigOn(r.T, r.db).store },
 		"segment is gone": func(r *rig, spec *testSpec) {
 			r.must(r.store.Remove(r.Context(), spec.Checkpoint.Segments[0].Key))
 		},
@@ -198,6 +201,24 @@ func TestStartsOverFromACheckpointThatDoesNotFit(t *testing.T) {
 			r.wantSame(r.export(spec), r.export(fresh))
 		})
 	}
+}
+
+// The first release notes no definition. Its checkpoint gets one before any row is read.
+func TestResumeWithoutADefinition(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, noise(2))
+	spec := specOf("v", "kind text", "id bigint")
+	want := r.export(spec)
+	spec = r.interrupt(byKeyset(spec))
+	first := *spec.Checkpoint
+	spec.Checkpoint.Definition = ""
+	r.db.Exec(t, "DELETE FROM t WHERE id = 9007199254740993")
+
+	spec = r.interrupt(spec)
+	if got := spec.Checkpoint; got.Definition != first.Definition || got.Rows != first.Rows {
+		t.Errorf("the next checkpoint is %+v, want %+v", got, first)
+	}
+	r.wantSame(r.export(spec), want)
 }
 
 func TestOnlyPlainAndGzipFilesHaveCheckpoints(t *testing.T) {

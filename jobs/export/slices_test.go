@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"pgexport/jobs/read"
@@ -64,6 +67,57 @@ func TestSlicesOfAnyKey(t *testing.T) {
 			spec := specOf("v", c.key...)
 			r.wantSame(r.exportOnTwo(spec), r.copyOf("SELECT * FROM v AS s ORDER BY "+spec.Plan.Ordering))
 		})
+	}
+}
+
+func TestSlicesOfADescendingKey(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, accounts)
+	spec := specOf("v", "id bigint")
+	spec.Plan.Ordering, spec.Plan.KeyOrdered, spec.Plan.KeyDescending = "s.id DESC", false, true
+	r.wantSame(r.exportOnTwo(spec), r.copyOf("SELECT * FROM v ORDER BY id DESC"))
+}
+
+func inAnyOrder(spec testSpec) testSpec {
+	spec.Plan.Ordering, spec.Plan.KeyOrdered, spec.Plan.AnyOrder = "", false, true
+	return spec
+}
+
+func TestSlicesInAnyOrder(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, accounts+`
+		CREATE TABLE p (id bigint, amount int) PARTITION BY RANGE (id);
+		CREATE TABLE p0 PARTITION OF p FOR VALUES FROM (0) TO (3000);
+		CREATE TABLE p1 PARTITION OF p DEFAULT;
+		INSERT INTO p SELECT * FROM t; UPDATE p SET amount = 0 WHERE id % 100 = 0; ANALYZE p`)
+	sorted := func(file []byte) []byte { return bytes.Join(slices.SortedFunc(bytes.Lines(file), bytes.Compare), nil) }
+	for _, spec := range []testSpec{specOf("t"), specOf("p"), specOf("v", "id bigint")} {
+		spec.Plan.SelectList = "s.id, s.amount, repeat('x', 200) AS padding"
+		r.wantSame(sorted(r.exportOnTwo(inAnyOrder(spec))), sorted(r.copyOf(spec.Plan.Select())))
+	}
+}
+
+// Each query of the view takes a moment to start, which its plan does not show.
+func TestSlicesGiveUpWhenEachIsSlowToStart(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, accounts+`
+		CREATE FUNCTION rate() RETURNS int STABLE COST 1 LANGUAGE plpgsql AS $$ BEGIN
+			IF current_setting('test.query', true) IS DISTINCT FROM statement_timestamp()::text THEN
+				PERFORM set_config('test.query', statement_timestamp()::text, false), pg_sleep(0.4);
+			END IF;
+			RETURN 1;
+		END $$;
+		CREATE VIEW priced AS SELECT id, CASE WHEN id % 1000 < 20 OR id < 2000 THEN rate() END, statement_timestamp() AS query, padding FROM v`)
+	queries, rows := map[string]int{}, 0
+	for line := range bytes.Lines(bytes.SplitN(r.export(inParallel(specOf("priced", "id bigint"))), []byte("\n"), 2)[1]) {
+		fields := strings.Split(string(line), ",")
+		if rows++; fields[0] != strconv.Itoa(rows) {
+			t.Fatalf("row %d is %s", rows, fields[0])
+		}
+		queries[fields[2]]++
+	}
+	if most := slices.Max(slices.Collect(maps.Values(queries))); rows != sliceRows || len(queries) < 2 || most < sliceRows*3/4 {
+		t.Errorf("%d rows came from these queries: %v", rows, queries)
 	}
 }
 

@@ -3,7 +3,6 @@ package read
 import (
 	"context"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -21,10 +20,8 @@ const (
 // batch carries the rows of one range from the goroutine that reads them to the one that writes.
 type batch struct {
 	after, upTo key
-	span        int           // the rows that the range was meant to have
-	findTime    time.Duration // what finding upTo took
+	outcome
 
-	bytes   int
 	filling *chunk
 	chunks  chan *chunk
 	room    *semaphore.Weighted // in bytes, since one row may be larger than many chunks
@@ -49,18 +46,39 @@ func newBatch() *batch {
 }
 
 func (b *batch) add(ctx context.Context, row []byte) error {
-	c := b.filling
-	if len(c.data)+len(row) > cap(c.data) && len(c.data) > 0 {
-		if err := b.room.Acquire(ctx, c.weight()); err != nil {
+	b.bytes += len(row)
+	if c := b.filling; len(c.data)+len(row) > cap(c.data) && len(c.data) > 0 {
+		if err := b.send(ctx, c); err != nil {
 			return err
 		}
-		b.chunks <- c
-		c = spareChunks.Get().(*chunk)
-		b.filling = c
+		b.filling = spareChunks.Get().(*chunk)
 	}
+	if len(row) >= batchBytes {
+		return b.lend(ctx, row)
+	}
+	c := b.filling
 	c.data = append(c.data, row...)
 	c.ends = append(c.ends, len(c.data))
-	b.bytes += len(row)
+	return nil
+}
+
+func (b *batch) send(ctx context.Context, c *chunk) error {
+	if err := b.room.Acquire(ctx, c.weight()); err != nil {
+		return err
+	}
+	b.chunks <- c
+	return nil
+}
+
+// lend spares a huge row the copy. It takes all the room, and so has been written when that is free again.
+func (b *batch) lend(ctx context.Context, row []byte) error {
+	if err := b.send(ctx, &chunk{data: row, ends: []int{len(row)}}); err != nil {
+		return err
+	}
+	if err := b.room.Acquire(ctx, batchBytes); err != nil {
+		return err
+	}
+	b.room.Release(batchBytes)
 	return nil
 }
 

@@ -63,8 +63,12 @@ func newKeyspace(ctx context.Context, tx *source.Tx, query Query) (*keyspace, er
 	return keys, nil
 }
 
+// compare goes by the order of the rows: less means earlier, also in a descending key.
 func (s *keyspace) compare(column int, how comparison, k key) string {
 	c := s.query.Key[column]
+	if s.query.KeyDescending {
+		how = greater - how
+	}
 	return fmt.Sprintf("%s OPERATOR(%s) %s", c.Expr, s.operators[column][how], c.value(k[column]))
 }
 
@@ -91,7 +95,7 @@ func (s *keyspace) within(k key, column int, conditions ...string) string {
 // follow exactly. With a row comparison such as (a, b) > (1, 2), every range may scan all rows with
 // the same a. Keys should not be null, but rows where they are come where ORDER BY puts them.
 func (s *keyspace) between(after, upTo key) []string {
-	last := len(s.query.Key) - 1
+	last, nullsFirst := len(s.query.Key)-1, s.query.KeyDescending
 	upper := func(column int) string {
 		if column == last {
 			return s.compare(column, lessOrEqual, upTo)
@@ -101,13 +105,17 @@ func (s *keyspace) between(after, upTo key) []string {
 	var conditions []string
 	leave := func(downTo int) {
 		for i := last; i >= downTo; i-- {
-			conditions = append(conditions,
-				s.within(after, i, s.compare(i, greater, after)),
-				s.within(after, i, s.query.Key[i].Expr+" IS NULL"))
+			conditions = append(conditions, s.within(after, i, s.compare(i, greater, after)))
+			if !nullsFirst {
+				conditions = append(conditions, s.within(after, i, s.query.Key[i].Expr+" IS NULL"))
+			}
 		}
 	}
 	approach := func(from int) {
 		for i := from; i <= last; i++ {
+			if nullsFirst {
+				conditions = append(conditions, s.within(upTo, i, s.query.Key[i].Expr+" IS NULL"))
+			}
 			conditions = append(conditions, s.within(upTo, i, upper(i)))
 		}
 	}
@@ -129,6 +137,15 @@ func (s *keyspace) between(after, upTo key) []string {
 		approach(fork + 1)
 	}
 	return conditions
+}
+
+// next finds the key about n of the query's rows after another, or nil if there are fewer.
+func (s *keyspace) next(ctx context.Context, tx *source.Tx, after key, n int) (key, error) {
+	return s.find(ctx, tx, s.step(after, n, s.query.Predicate))
+}
+
+func (s *keyspace) selects(after, upTo key) []string {
+	return s.query.selectEach(s.between(after, upTo))
 }
 
 // atMost matches the rows up to k, in one condition.

@@ -38,7 +38,7 @@ func TestRangesCoverTheKey(t *testing.T) {
 	db := pgtest.Empty(t)
 	db.Exec(t, "CREATE SCHEMA elsewhere; CREATE TYPE mood AS ENUM ('sad', 'ok', 'happy')")
 	db.Super(t).Exec(t, "CREATE EXTENSION citext SCHEMA elsewhere")
-	conn := connect(t, db)
+	conn := connect(t, db, 1)
 	types := slices.Sorted(maps.Keys(awkwardKeys))
 	random := rand.New(rand.NewPCG(1, 2))
 
@@ -58,22 +58,25 @@ func TestRangesCoverTheKey(t *testing.T) {
 		db.Exec(t, "DROP TABLE IF EXISTS t; CREATE TABLE t AS SELECT row_number() OVER () AS n, * FROM "+strings.Join(lists, ", "))
 
 		query := Query{SelectList: "s.n", Source: "t AS s", Relation: "t", Predicate: "true", Key: columns}
-		for _, column := range columns {
-			query.Ordering += column.Expr + ", "
-		}
-		query.Ordering += "s.n"
-		got, want := walk(t, conn, query, func() int { return 1 + random.IntN(1<<random.IntN(5)) })
-		if !slices.Equal(got, want) {
-			t.Errorf("by %q, the ranges hold\n%v, and the table\n%v", columns, got, want)
+		for _, direction := range []string{"ASC", "DESC"} {
+			query.Ordering, query.KeyDescending = "", direction == "DESC"
+			for _, column := range columns {
+				query.Ordering += column.Expr + " " + direction + ", "
+			}
+			query.Ordering += "s.n"
+			got, want := walk(t, conn, query, func() int { return 1 + random.IntN(1<<random.IntN(5)) })
+			if !slices.Equal(got, want) {
+				t.Errorf("by %q %s, the ranges hold\n%v, and the table\n%v", columns, direction, got, want)
+			}
 		}
 	}
 }
 
-func connect(t *testing.T, db *pgtest.DB) *source.Conn {
+func connect(t *testing.T, db *pgtest.DB, maxConns int) *source.Conn {
 	t.Helper()
 	config, err := pgxpool.ParseConfig(db.URL)
 	must(t, err)
-	from, err := source.Open(config, 1)
+	from, err := source.Open(config, maxConns)
 	must(t, err)
 	t.Cleanup(from.Close)
 	conn, err := from.NewSession(source.Terms{}, new(source.Activity), nil).Connect(t.Context())
@@ -113,6 +116,9 @@ func walk(t *testing.T, conn *source.Conn, query Query, stepRows func() int) (ra
 		ranged = append(ranged, rowsOf(keys.between(after, upTo)...)...)
 		if after = upTo; after == nil {
 			break
+		}
+		if query.KeyDescending {
+			continue // only a keyset export, which ascends, has a highest key
 		}
 		if upToHere := rowsOf(keys.atMost(upTo)); !slices.Equal(upToHere, ranged) {
 			t.Errorf("atMost(%q) has the rows\n%v, want\n%v", upTo, upToHere, ranged)

@@ -1,7 +1,9 @@
 package read
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -22,9 +24,13 @@ type Pager struct {
 	// Written, if set, is called when the sink has every row up to a key, and more may follow.
 	Written func(ctx context.Context, upTo []string) error
 
+	// Definition is what every page is read under. A checkpoint fits only the same one.
+	Definition *source.Definition
+
 	rows   *Rows
 	conn   *source.Conn
 	scope  source.Scope
+	keys   *keyspace
 	ranges *ranges
 
 	// sparse means that the filter passes too few rows to find a page of them in time. Pages are
@@ -38,8 +44,11 @@ func (r *Rows) Pager(ctx context.Context, tx *source.Tx) (*Pager, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Pager{rows: r, conn: tx.Conn, scope: tx.Scope, ranges: &ranges{keys: keys}}
-	if _, err := tx.Run(ctx, source.SetLocal(rangeSettings...)); err != nil {
+	p := &Pager{rows: r, conn: tx.Conn, scope: tx.Scope, keys: keys}
+	if p.Definition, err = r.Define(ctx, tx, source.ManySnapshots); err != nil {
+		return nil, err
+	}
+	if _, err := tx.Run(ctx, source.SetLocal(keySettings...)); err != nil {
 		return nil, err
 	}
 	if p.Highest, err = p.search(ctx, tx, keys.highest); err != nil {
@@ -53,16 +62,26 @@ func (p *Pager) Read(ctx context.Context, sink Sink) error {
 	if p.Highest == nil {
 		return nil
 	}
-	r := p.ranges
-	r.sink, r.after, r.written, r.limit = sink, p.After, p.Written, r.keys.atMost(p.Highest)
-	r.step = func(ctx context.Context, tx *source.Tx, after key, n int) (key, error) {
-		return p.search(ctx, tx, func(where string) string { return r.keys.step(after, n, and(where, r.limit)) })
-	}
+	p.ranges = &ranges{cutter: p, sink: sink, definition: p.Definition, after: p.After, written: p.Written}
 	readers := []reader{func(ctx, wanted context.Context) error { return p.readPages(ctx, wanted, p.conn) }}
-	for p.rows.parallel() && len(readers) < p.rows.Parallel {
+	for whole := p.rows.Estimate; whole.Rows >= MinParallelRows && streams(whole) && len(readers) < p.rows.Parallel; {
 		readers = append(readers, p.help)
 	}
-	return r.run(ctx, p.conn.Session, readers)
+	return p.ranges.run(ctx, p.conn.Session, readers)
+}
+
+func (p *Pager) next(ctx context.Context, tx *source.Tx, after key, n int) (key, error) {
+	return p.search(ctx, tx, func(where string) string { return p.keys.step(after, n, and(where, p.keys.atMost(p.Highest))) })
+}
+
+func (p *Pager) selects(after, upTo key) []string {
+	conditions := p.keys.between(after, upTo)
+	if upTo == nil {
+		for i := range conditions {
+			conditions[i] = and(conditions[i], p.keys.atMost(p.Highest))
+		}
+	}
+	return p.rows.Query.selectEach(conditions)
 }
 
 // help reads pages on one more connection, if there is one to be had.
@@ -80,7 +99,7 @@ func (p *Pager) help(ctx, wanted context.Context) error {
 // keeps none open.
 func (p *Pager) readPages(ctx, wanted context.Context, c *source.Conn) error {
 	for p.ranges.reserve(wanted) {
-		tx, err := c.Begin(wanted, p.scope, source.BeginOptions{Settings: rangeSettings})
+		tx, err := c.Begin(wanted, p.scope, source.BeginOptions{Settings: keySettings})
 		if err != nil {
 			if wanted.Err() != nil {
 				return nil
@@ -88,10 +107,29 @@ func (p *Pager) readPages(ctx, wanted context.Context, c *source.Conn) error {
 			return err
 		}
 		if err := p.readPage(ctx, tx); err != nil {
-			return err
+			return p.blame(ctx, c, err)
 		}
 	}
 	return nil
+}
+
+// blame returns source.ErrRewritten for a page that failed because of a migration, as when the key
+// has another type by now. Otherwise it returns err.
+func (p *Pager) blame(ctx context.Context, c *source.Conn, err error) error {
+	if sql.State(err) == "" || sql.Passing(err) {
+		return err
+	}
+	if _, failed := c.Run(ctx, "ROLLBACK"); failed != nil {
+		return err
+	}
+	tx, changed := c.Begin(ctx, p.scope, source.BeginOptions{})
+	if changed == nil {
+		changed = p.Definition.Confirm(ctx, tx)
+	}
+	if errors.Is(changed, source.ErrRewritten) {
+		return changed
+	}
+	return err
 }
 
 func (p *Pager) readPage(ctx context.Context, tx *source.Tx) error {
@@ -112,9 +150,9 @@ func (p *Pager) readPage(ctx context.Context, tx *source.Tx) error {
 }
 
 // search returns the key that query selects: among the query's rows if that is quick, and otherwise
-// among all the source's.
+// among all the source's, though not in other tenants' partitions, each of which it would lock.
 func (p *Pager) search(ctx context.Context, tx *source.Tx, query func(where string) string) (key, error) {
-	keys := p.ranges.keys
+	keys := p.keys
 	if !p.sparse {
 		const undo = ";ROLLBACK TO search; RELEASE search"
 		timeout := source.SetLocal(source.StatementTimeout(searchTimeout))
@@ -127,5 +165,5 @@ func (p *Pager) search(ctx context.Context, tx *source.Tx, query func(where stri
 		}
 		p.sparse = true
 	}
-	return keys.find(ctx, tx, query(and()))
+	return keys.find(ctx, tx, query(cmp.Or(p.rows.Query.Tenancy, and())))
 }

@@ -20,6 +20,16 @@ type Query struct {
 	Key        []KeyColumn `json:"key"`
 	KeyOrdered bool        `json:"key_ordered"` // Ordering is exactly the key, ascending
 	Keyset     bool        `json:"keyset"`
+	Hints
+}
+
+// Hints change how a query is read, and not what it selects.
+type Hints struct {
+	KeyDescending bool `json:"key_descending,omitempty"` // Ordering starts with the whole key, descending
+	AnyOrder      bool `json:"any_order,omitempty"`      // there is no Ordering, and two readings may differ in order
+
+	OverPartitions bool   `json:"over_partitions,omitempty"` // Relation is a view that reads a partitioned table
+	Tenancy        string `json:"tenancy,omitempty"`         // the tenant's condition, where it may rule out partitions
 }
 
 // KeyColumn is one column of a report's key.
@@ -41,13 +51,32 @@ func (q Query) Select(conditions ...string) string {
 	return query
 }
 
+// selectEach returns a SELECT for each condition.
+func (q Query) selectEach(conditions []string) []string {
+	selects := make([]string, len(conditions))
+	for i, condition := range conditions {
+		selects[i] = q.Select(condition)
+	}
+	return selects
+}
+
+// inKeyOrder returns the query sorted by its key.
+func (q Query) inKeyOrder() Query {
+	terms := make([]string, len(q.Key))
+	for i, column := range q.Key {
+		terms[i] = column.Expr
+	}
+	q.Ordering, q.KeyOrdered = strings.Join(terms, ", "), true
+	return q
+}
+
 // Scope returns the scope of the transactions that read the query.
 func (q Query) Scope(access source.Access, timeZone string) source.Scope {
 	if q.SQL == "" && len(q.Key) == 0 {
 		// With no key to sort by, parallel workers would shuffle the rows anew each time.
 		access.Settings = append(slices.Clip(access.Settings), source.Setting{Name: "max_parallel_workers_per_gather", Value: "0"})
 	}
-	return source.Scope{Access: access, TimeZone: timeZone, Relation: q.Relation, Untrusted: q.SQL != ""}
+	return source.Scope{Access: access, TimeZone: timeZone, Relation: q.Relation, OverPartitions: q.OverPartitions, Untrusted: q.SQL != ""}
 }
 
 // and joins conditions, none of which may have an OR outside parentheses.

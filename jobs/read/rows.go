@@ -41,14 +41,19 @@ func Prepare(ctx context.Context, tx *source.Tx, query Query, parallel int) (_ *
 
 // Read writes the rows of tx's snapshot to sink, and leaves tx open.
 func (r *Rows) Read(ctx context.Context, tx *source.Tx, sink Sink) error {
-	keys, err := r.sliceable(ctx, tx)
+	way, err := r.Choose(ctx, tx)
 	if err != nil {
 		return err
 	}
-	if keys != nil {
-		return r.readSlices(ctx, tx, keys, sink)
+	if way.cutter != nil {
+		return r.readSlices(ctx, tx, way, sink)
 	}
-	return scan(ctx, tx, sink, sink.WriteRow, r.Query.Select())
+	return tx.With(ctx, way.Settings, func() error { return scan(ctx, tx, sink, sink.WriteRow, r.Query.Select()) })
+}
+
+// Define returns what must not change while the rows are read in several queries.
+func (r *Rows) Define(ctx context.Context, tx *source.Tx, span source.Span) (*source.Definition, error) {
+	return tx.Define(ctx, r.Query.Select(), r.Query.Source, span)
 }
 
 // scan gives write the rows of the SELECTs, one after another, as sink wants them.

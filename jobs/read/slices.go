@@ -7,76 +7,31 @@ import (
 	"pgexport/jobs/source"
 )
 
-const (
-	// MinParallelRows is about where a second connection wins back what it takes to set up.
-	MinParallelRows = 50_000
-
-	// maxSliceCost is how many times the whole query's cost all its slices together may have.
-	maxSliceCost = 2
-)
-
-// parallel reports whether there are enough rows for more connections, and whether they come in
-// key order as they are read. A query that first sorts or groups would do so for every range.
-func (r *Rows) parallel() bool {
-	whole := r.Estimate
-	return r.Parallel > 1 && r.Query.KeyOrdered && len(r.Query.Key) > 0 &&
-		whole.Rows >= MinParallelRows && whole.StartupCost < whole.TotalCost/10
-}
-
-// sliceable returns the keys to slice by, or nil if one COPY is better. It asks the planner about
-// a real slice, since a condition on the key does not reach the index through every view.
-func (r *Rows) sliceable(ctx context.Context, tx *source.Tx) (*keyspace, error) {
-	if !r.parallel() || !tx.Session.HasSpare() {
-		return nil, nil
-	}
-	whole := r.Estimate
-	keys, err := newKeyspace(ctx, tx, r.Query)
-	if err != nil {
-		return nil, err
-	}
-	n := int(max(1, min(rangeBytes/(whole.Width+1), whole.Rows/4, maxRangeRows)))
-	upTo, err := keys.find(ctx, tx, "SAVEPOINT unsliced;"+source.SetLocal(rangeSettings...)+keys.step(nil, n, r.Query.Predicate))
-	if err != nil {
-		return nil, err
-	}
-	if upTo != nil {
-		var cost float64
-		for _, condition := range keys.between(nil, upTo) {
-			part, err := tx.Explain(ctx, r.Query.Select(condition))
-			if err != nil {
-				return nil, err
-			}
-			cost += part.TotalCost
-		}
-		if cost*whole.Rows/float64(n) <= maxSliceCost*whole.TotalCost {
-			_, err := tx.Run(ctx, "RELEASE unsliced")
-			return keys, err
-		}
-	}
-	_, err = tx.Run(ctx, "ROLLBACK TO unsliced; RELEASE unsliced")
-	return nil, err
-}
-
 // readSlices reads ranges in first's transaction, and in as many others with the same snapshot as
 // can be had. None of those is waited for: whatever they do not take, first reads.
-func (r *Rows) readSlices(ctx context.Context, first *source.Tx, keys *keyspace, sink Sink) error {
+//
+// If ranges turn out to cost more than they gain, it reads the rest in one query.
+func (r *Rows) readSlices(ctx context.Context, first *source.Tx, way Way, sink Sink) error {
 	snapshot, err := first.Snapshot(ctx)
 	if err != nil {
 		return err
 	}
-
-	slices := &ranges{keys: keys, sink: sink, step: func(ctx context.Context, tx *source.Tx, after key, n int) (key, error) {
-		return keys.find(ctx, tx, keys.step(after, n, r.Query.Predicate))
-	}}
+	definition, err := r.Define(ctx, first, source.OneSnapshot)
+	if err != nil {
+		return err
+	}
+	slices := &ranges{cutter: way.cutter, sink: sink, definition: definition, mayGiveUp: true}
 	readIn := func(ctx, wanted context.Context, tx *source.Tx) error {
-		for slices.reserve(wanted) {
-			b, err := slices.read(ctx, tx)
-			if b == nil {
-				return err
+		return tx.With(ctx, way.Settings, func() error {
+			for slices.reserve(wanted) {
+				b, err := slices.read(ctx, tx)
+				if b == nil || err != nil {
+					return err
+				}
+				b.close()
 			}
-			b.close()
-		}
-		return nil
+			return nil
+		})
 	}
 
 	readers := []reader{func(ctx, wanted context.Context) error { return readIn(ctx, wanted, first) }}
@@ -98,7 +53,13 @@ func (r *Rows) readSlices(ctx context.Context, first *source.Tx, keys *keyspace,
 			return tx.End(ctx)
 		})
 	}
-	return slices.run(ctx, first.Session, readers)
+	if err := slices.run(ctx, first.Session, readers); err != nil || slices.after == nil {
+		return err
+	}
+	if err := scan(ctx, first, sink, sink.WriteRow, slices.selects(slices.after, nil)...); err != nil {
+		return err
+	}
+	return definition.Confirm(ctx, first)
 }
 
 // join begins a transaction in snapshot, or returns nil if it cannot.
@@ -107,7 +68,7 @@ func (r *Rows) readSlices(ctx context.Context, first *source.Tx, keys *keyspace,
 // transaction, which waits for this one's rows: a deadlock that PostgreSQL cannot see. Planning
 // the whole query takes the locks that its slices will need.
 func (r *Rows) join(ctx context.Context, c *source.Conn, scope source.Scope, snapshot string) *source.Tx {
-	tx, err := c.Begin(ctx, scope, source.BeginOptions{Settings: append([]source.Setting{source.NoWait}, rangeSettings...), Snapshot: snapshot})
+	tx, err := c.Begin(ctx, scope, source.BeginOptions{Settings: []source.Setting{source.NoWait}, Snapshot: snapshot})
 	if err != nil {
 		return nil
 	}

@@ -32,6 +32,7 @@ type Estimate struct {
 	TotalCost   float64 `json:"Total Cost"`
 
 	Node   string     `json:"Node Type"`
+	Role   string     `json:"Parent Relationship"`
 	Inputs []Estimate `json:"Plans"`
 }
 

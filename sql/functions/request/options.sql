@@ -3,10 +3,10 @@
 -- Package format has the same list. A format's name is also its files' extension.
 CREATE OR REPLACE FUNCTION pgexport.formats()
 RETURNS TABLE (name text, compressed boolean, options text[]) LANGUAGE sql IMMUTABLE AS $$
-    VALUES ('csv',     false, '{time_zone,locale,max_file_rows,max_file_bytes,profile,delimiter,decimal,header,date_format,encoding,bom,quote,"null",line_ending}'::text[]),
-           ('xlsx',    true,  '{time_zone,locale,max_file_rows,max_file_bytes,sheet_name,date_format,title}'),
-           ('jsonl',   false, '{time_zone,locale,max_file_rows,max_file_bytes}'),
-           ('parquet', true,  '{time_zone,locale,max_file_rows,max_file_bytes,portable_types}')
+    VALUES ('csv',     false, '{time_zone,locale,order,max_file_rows,max_file_bytes,profile,delimiter,decimal,header,date_format,encoding,bom,quote,"null",line_ending}'::text[]),
+           ('xlsx',    true,  '{time_zone,locale,order,max_file_rows,max_file_bytes,sheet_name,date_format,title}'),
+           ('jsonl',   false, '{time_zone,locale,order,max_file_rows,max_file_bytes}'),
+           ('parquet', true,  '{time_zone,locale,order,max_file_rows,max_file_bytes,portable_types}')
 $$;
 
 -- Gives names and values one spelling, and drops those that are null or empty. Only the text for NULL may be empty.
@@ -37,6 +37,7 @@ BEGIN
         chosen := CASE
             WHEN name = 'time_zone' THEN pgexport.normal_zone('options', written)
             WHEN name = 'locale' THEN pgexport.normal_locale(written)
+            WHEN name = 'order' AND chosen IN ('key', 'any') THEN chosen
             WHEN name = 'profile' AND chosen IN ('spreadsheet', 'data') THEN chosen
             WHEN name = 'delimiter' AND (written = E'\t' OR chosen IN ('tab', '\t')) THEN E'\t'
             WHEN name = 'delimiter' AND chosen IN (',', ';', '|') THEN chosen
@@ -57,6 +58,7 @@ BEGIN
             PERFORM pgexport.refuse_field('options', format('%s cannot be %s; give %s', name, pgexport.shown(value),
                 CASE name
                     WHEN 'locale'      THEN 'a language tag, such as "de" or "en-GB"'
+                    WHEN 'order'       THEN '"key" or "any"'
                     WHEN 'profile'     THEN '"spreadsheet" or "data"'
                     WHEN 'delimiter'   THEN '",", ";", "|" or "tab"'
                     WHEN 'decimal'     THEN '"." or ","'

@@ -96,7 +96,7 @@ BEGIN
         PERFORM pgexport.refuse_field('report', problem, '42501');
     END IF;
 
-    RETURN mark || jsonb_build_object(
+    RETURN mark || pgexport.reading_hints(job, report, parts) || jsonb_build_object(
         'query', pgexport.bare_statement(job.query),
         'select_list', parts.select_list,
         'source', parts.from_item,
@@ -111,7 +111,7 @@ BEGIN
         'column_formats', parts.column_formats,
         'unescaped_columns', coalesce(report.unescaped_columns, '{}'),
         'json_fields', parts.json_fields,
-        'options', parts.options - '{max_file_rows,max_file_bytes}'::text[],
+        'options', parts.options - '{order,max_file_rows,max_file_bytes}'::text[],
         'run_as', report.run_as,
         'settings', pgexport.job_settings(report, source, job.tenant_id, job.requested_by, job.app_role),
         'max_rows', report.max_rows);

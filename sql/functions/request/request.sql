@@ -119,8 +119,10 @@ BEGIN
 
     sort := pgexport.ordering_sql(job.order_by, report, source);
     parts.order_by := sort.order_by;
-    parts.ordering := sort.ordering;
-    parts.key_ordered := sort.key_ordered;
+    IF NOT pgexport.takes_any_order(parts, report) THEN
+        parts.ordering := sort.ordering;
+        parts.key_ordered := sort.key_ordered;
+    END IF;
     parts.from_item := pgexport.with_fence(parts.from_item, concat(parts.predicate, parts.ordering));
     RETURN parts;
 END $$;
