@@ -55,7 +55,7 @@ func TestEveryLanguageHasEveryMessageAndPlaceholder(t *testing.T) {
 		}
 		return found
 	}
-	for _, language := range strings.Fields("de es fr pt ru vi ja zh") {
+	for language := range strings.FieldsSeq("de es fr pt ru vi ja zh") {
 		if diff := cmp.Diff(placeholders("default/en.json"), placeholders("default/"+language+".json")); diff != "" {
 			t.Errorf("-en +%s:\n%s", language, diff)
 		}

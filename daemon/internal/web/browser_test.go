@@ -257,7 +257,7 @@ func TestInteropAUserCancelsAndGoesBack(t *testing.T) {
 func TestInteropThePageFitsInEveryLanguage(t *testing.T) {
 	t.Parallel()
 	s, b := newSite(t), newTab(t)
-	for _, language := range strings.Fields("en de es fr pt ru vi ja zh") {
+	for language := range strings.FieldsSeq("en de es fr pt ru vi ja zh") {
 		job := s.Add(t, `{"return_url": "https://shop.example", "options": {"locale": "`+language+`"}}`).Start(t)
 		job.Set(t, "rows_done = 1240000, rows_estimated = 2000000, heartbeat_at = started_at + '19 s'")
 		b.do(chromedp.Navigate(s.cancellingLink(t, job)))
