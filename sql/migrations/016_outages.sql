@@ -7,3 +7,6 @@ ALTER TABLE pgexport.daemons
 -- The last worker that fell silent while it ran the job, which makes the job a suspect.
 ALTER TABLE pgexport.export_jobs ADD COLUMN lost_on text;
 CREATE INDEX export_jobs_suspects ON pgexport.export_jobs (lost_on) WHERE lost_on IS NOT NULL;
+
+-- It is delete_links_and_notices now.
+DROP TRIGGER IF EXISTS delete_delivery ON pgexport.export_jobs;

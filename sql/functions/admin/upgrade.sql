@@ -9,7 +9,7 @@ RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- Names that a release had, and that are no longer in functions/.
     retired CONSTANT name[] := '{
-        default_columns, select_list_sql, stored_request
+        default_columns, delete_delivery, select_list_sql, stored_request
     }';
     old pg_proc;
     successor regprocedure;

@@ -1,6 +1,6 @@
 //go:build interop
 
-package delivery
+package links
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package delivery
+package links
 
 import (
 	"bytes"
@@ -136,7 +136,7 @@ func TestEraseLeavesNothingOfDoneQueuedAndRunningJobs(t *testing.T) {
 	}
 }
 
-func TestServeNamesABadDeliveryFlag(t *testing.T) {
+func TestServeNamesABadLinkOrNoticeFlag(t *testing.T) {
 	t.Parallel()
 	s := rig.NewSite(t)
 	for want, flags := range map[string][]string{

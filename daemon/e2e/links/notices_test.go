@@ -1,4 +1,4 @@
-package delivery
+package links
 
 import (
 	"bytes"
