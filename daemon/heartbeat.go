@@ -10,18 +10,22 @@ import (
 )
 
 // heartbeat renews the leases, writes progress, and hears of cancellations.
-type heartbeat struct{ loop }
+type heartbeat struct {
+	loop
+	answered time.Time
+}
 
 func newHeartbeat(s *shared) *heartbeat {
 	interval := min(cmp.Or(s.config.ProgressEvery, time.Second), s.config.Lease/5)
-	return &heartbeat{loop{s, "heartbeat", interval, s.wakeOn("pgexport_stop", newSignal())}}
+	return &heartbeat{loop: loop{s, "heartbeat", interval, s.wakeOn("pgexport_stop", newSignal())}}
 }
 
 func (h *heartbeat) run(ctx context.Context) { h.repeat(ctx, h.runOnce) }
 
 func (h *heartbeat) runOnce(ctx context.Context) error {
 	running := slices.DeleteFunc(h.attempts.all(), func(a *attempt) bool { return a.stuck(h.config.Lease) })
-	if len(running) == 0 {
+	// An idle daemon keeps the connection too, or a job could take the server's last and then lose its lease.
+	if len(running) == 0 && time.Since(h.answered) < time.Minute {
 		return nil
 	}
 	beats := make([]jobs.Beat, len(running))
@@ -42,6 +46,7 @@ func (h *heartbeat) runOnce(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	h.answered = time.Now()
 
 	for _, a := range running {
 		switch verdicts[a.job.Token] {

@@ -38,3 +38,28 @@ func TestAnAttemptThatWillNotStopLosesItsLease(t *testing.T) {
 		t.Error("a stuck attempt's lease is still renewed")
 	}
 }
+
+func TestALeaseIsRenewedOnAServerThatHasFilledSinceTheStart(t *testing.T) {
+	t.Parallel()
+	db := pgtest.New(t)
+	login := db.Role(t, "daemon")
+	db.Exec(t, "SELECT pgexport.grant_access($1, 'daemon')", login.User)
+	s := newTestShared(t, login)
+	heartbeat := newHeartbeat(s)
+	if err := heartbeat.runOnce(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+
+	db.Super(t).Exec(t, "ALTER ROLE "+login.User+" CONNECTION LIMIT 0")
+	db.Exec(t, "INSERT INTO pgexport.export_jobs (query) VALUES ('SELECT 1')")
+	job, err := s.claims.Claim(t.Context(), s.self, jobs.RegularLane)
+	if err != nil {
+		t.Fatal(err)
+	}
+	a := newAttempt(t.Context(), job, jobs.RegularLane, s.config.leaseDeadline(time.Now()))
+	s.attempts.add(a)
+	defer s.attempts.remove(a)
+	if err := heartbeat.runOnce(t.Context()); err != nil {
+		t.Error(err)
+	}
+}

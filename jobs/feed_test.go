@@ -40,6 +40,17 @@ func TestSequenceHasNoGap(t *testing.T) {
 	want(t, "sequences", strings.Join(append(got, next(`{}`), next(noTenant)), " "), "1 1 1 1 2 3 2")
 }
 
+func TestFinishConfirmsAMarkAndNeverStandsInForOne(t *testing.T) {
+	q := newQueue(t)
+	q.dba.Exec(t, "UPDATE pgexport.export_reports SET mark_sql = $1", markThings)
+	q.insert(`{}`)
+	job := q.claim()
+	q.finishMarked(job, "ROLLBACK") // as when a failover loses the commit
+	want(t, "without the mark", q.finish(job), jobs.Lost)
+	q.finishMarked(job, "COMMIT")
+	want(t, "with it", q.finish(job), jobs.Done)
+}
+
 func TestTwoReportsThatMarkOneSourceTakeTurns(t *testing.T) {
 	q := newQueue(t)
 	q.dba.Exec(t, "UPDATE pgexport.export_reports SET mark_sql = $1", markThings)
