@@ -7,9 +7,13 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"time"
+
+	"github.com/google/go-cmp/cmp"
 
 	"pgexport/daemon/e2e/rig"
 	"pgexport/sql/pgtest"
@@ -17,11 +21,12 @@ import (
 
 // wellFormedTrail is a job that finished once, and whose every start followed
 // the end of the attempt before.
-var wellFormedTrail = regexp.MustCompile(`^queued( started (attempt_failed|handed_back))*( started)? finished$`)
+var wellFormedTrail = regexp.MustCompile(`^queued( started (attempt_failed|handed_back))*( started)? finished( delivered)?$`)
 
 // audit checks every job against its expectation, its file and its events, and
 // then that nothing is left over.
 func (s *soak) audit() {
+	s.auditDeliveries()
 	if rows := pgtest.Value[int](s.T, s.App, "SELECT count(*) FROM pgexport.export_jobs"); rows != len(s.expected) {
 		s.T.Errorf("the table has %d jobs, want %d", rows, len(s.expected))
 	}
@@ -56,6 +61,25 @@ func (s *soak) audit() {
 	rig.WaitUntilTrue(s.T, s.DBA, "SELECT count(*) = 0 FROM pgexport.loose_files")
 }
 
+// auditDeliveries checks that the destination has the stored files that were for it, and no other.
+func (s *soak) auditDeliveries() {
+	rig.WaitUntilTrue(s.T, s.DBA, "SELECT NOT EXISTS (TABLE pgexport.deliveries) AND NOT EXISTS (TABLE pgexport.drafts)")
+	want := pgtest.Value[map[string]string](s.T, s.DBA, `
+		SELECT jsonb_object_agg(id || '.' || pgexport.file_extension(j), CASE WHEN delivered_at IS NOT NULL THEN file_sha256 END)
+		FROM pgexport.export_jobs j WHERE status = 'done' AND destination IS NOT NULL`)
+	entries, err := os.ReadDir(s.destination())
+	rig.Must(s.T, err)
+	got := map[string]string{}
+	for _, entry := range entries {
+		content, err := os.ReadFile(filepath.Join(s.destination(), entry.Name()))
+		rig.Must(s.T, err)
+		got[entry.Name()] = fmt.Sprintf("%x", sha256.Sum256(content))
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		s.T.Errorf("the jobs' files (-) and the destination's (+) differ:\n%s", diff)
+	}
+}
+
 func (s *soak) uncompressed(j rig.Job, gzipped bool) []byte {
 	content := s.File(j)
 	if gzipped {
@@ -83,6 +107,7 @@ func (s *soak) report(took time.Duration) {
 	table("attempts", counts(`
 		SELECT concat_ws(' ', kind, detail ->> 'lane', detail ->> 'error_code', detail ->> 'reason'), count(*)
 		FROM pgexport.export_events WHERE kind IN ('started', 'attempt_failed', 'handed_back')`))
+	table("deliveries", counts("SELECT 'at attempt ' || (detail ->> 'attempts'), count(*) FROM pgexport.export_events WHERE kind = 'delivered'"))
 	s.T.Logf("%s in %s; the most at once: %+v", pgtest.Value[string](s.T, s.App, `
 		SELECT format('%s rows and %s bytes, in at most %s attempts a job,', sum(rows_done), sum(bytes_done), max(attempts))
 		FROM pgexport.export_jobs WHERE status = 'done'`), took.Round(time.Second), s.Peaks())

@@ -163,7 +163,8 @@ func (s *soak) holdTransaction(_ int, batch []string) {
 	tx := rig.HoldOpen(s.T, s.App, `
 		SELECT pgexport.download_url(id),
 		       pgexport.enqueue(jsonb_build_object(
-		           'report', report, 'tenant_id', tenant_id, 'filters', filters, 'compression', compression, 'options', options)),
+		           'report', report, 'tenant_id', tenant_id, 'filters', filters, 'compression', compression, 'options', options,
+		           'destination', destination)),
 		       pgexport.cancel(id)
 		FROM pgexport.export_jobs WHERE id = ANY ($1) AND finished_at IS NULL ORDER BY status DESC LIMIT 8`, batch)
 	leaseOver := time.After(4 * time.Second)

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -111,12 +112,17 @@ func newSoak(t *testing.T) *soak {
 		yield_after = '100 ms', retry_backoff = '2 ms'`, soakMaxRunning, soakMaxRunningTenant))
 
 	dropRoot(s.Site)
+	s.Env = append(s.Env, "PGEXPORT_DESTINATION_ROOT="+filepath.Dir(s.destination()))
+	s.DBA.Exec(t, "INSERT INTO pgexport.export_destinations (name, url, path) VALUES ('soak', $1, '{id}')", "file://"+s.destination())
 	for i := range s.daemons {
 		s.networks[i] = pgtest.NewProxy(t, s.Exporter)
 		s.start(i)
 	}
 	return s
 }
+
+// destination is where the files of odd tenants are delivered.
+func (s *soak) destination() string { return filepath.Join(filepath.Dir(s.Storage), "delivered") }
 
 func (s *soak) start(i int, flags ...string) {
 	s.daemons[i] = s.Serve(append(flags, "--database-url", s.networks[i].URL, "--workers=3", "--lease=3s")...)
@@ -165,8 +171,9 @@ func (s *soak) insertBatch(n int) []string {
 
 	// No job may run out of attempts, so that each has one right ending.
 	s.App.Exec(s.T, `
-		INSERT INTO pgexport.export_jobs (id, report, tenant_id, filters, compression, options, max_attempts)
-		SELECT id, report, tenant, jsonb_build_object('id', jsonb_build_object('lte', last_id)), compression, '{"profile": "data"}', 100
+		INSERT INTO pgexport.export_jobs (id, report, tenant_id, filters, compression, options, max_attempts, destination)
+		SELECT id, report, tenant, jsonb_build_object('id', jsonb_build_object('lte', last_id)), compression, '{"profile": "data"}', 100,
+		       CASE WHEN tenant::integer % 2 = 1 THEN 'soak' END
 		FROM jsonb_to_recordset($1) AS request (id uuid, report text, tenant text, last_id integer, compression text)`, requests)
 	return ids
 }
