@@ -21,6 +21,7 @@ type section struct {
 
 var sections = []section{
 	{"csv", benchCSV},
+	{"shapes", benchShapes},
 	{"typed", benchTyped},
 	{"cell", benchLargeCell},
 	{"presentation", benchPresentation},
@@ -44,6 +45,7 @@ func main() {
 		rows  = flag.Int("rows", 2_000_000, "orders in the sample table")
 		runs  = flag.Int("runs", 5, "runs of each contender")
 		only  = flag.String("only", strings.Join(names, ","), "the sections to run")
+		quick = flag.Bool("quick", false, "short for -runs 3 -only csv,shapes,typed")
 		write = flag.Bool("write", false, "put each section's results and chart in docs/ as it ends")
 		peer  = flag.String("peer", "", "be this peer, with a URL, a table and a file as arguments")
 	)
@@ -55,6 +57,9 @@ func main() {
 		return
 	}
 
+	if *quick {
+		*runs, *only = 3, "csv,shapes,typed"
+	}
 	chosen := strings.Split(*only, ",")
 	for _, name := range chosen {
 		if !slices.Contains(names, name) {

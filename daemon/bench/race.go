@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"log"
 	"os"
 	"os/exec"
@@ -149,6 +148,9 @@ func (r *rig) program(name string, command func(file string) *exec.Cmd) *contend
 	}}
 }
 
+// plainCopySQL is what psql's \copy sends for a table, or for a query in parentheses.
+func plainCopySQL(what string) string { return "COPY " + what + " TO STDOUT (FORMAT csv, HEADER)" }
+
 func copySQL(table string) string {
-	return fmt.Sprintf("COPY (SELECT * FROM %s ORDER BY id) TO STDOUT (FORMAT csv, HEADER)", table)
+	return plainCopySQL("(SELECT * FROM " + table + " ORDER BY id)")
 }
