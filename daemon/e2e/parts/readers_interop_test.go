@@ -17,7 +17,9 @@ func TestInteropReadersOpenPiecesAndParts(t *testing.T) {
 	s.LoadOrders(5000)
 	s.Serve()
 	dir := t.TempDir()
-	save := func(name, request string) { rig.Must(t, os.WriteFile(filepath.Join(dir, name), s.Export(request), 0o600)) }
+	save := func(name, request string) {
+		rig.Must(t, os.WriteFile(filepath.Join(dir, name), s.Export(request), 0o600))
+	}
 
 	save("pieces.zip", `{"format": "parquet", "parts": [{"report": "all_orders", "name": "Aufträge"}], "options": {"max_file_rows": 2000}}`)
 	want(t, "Python", run(t, dir, "python3", "-c", "import zipfile; z = zipfile.ZipFile('pieces.zip'); print(z.testzip(), *z.namelist())"),

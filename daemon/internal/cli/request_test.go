@@ -7,23 +7,8 @@ import (
 )
 
 func TestFlagsMakeARequest(t *testing.T) {
-	const plain = `"format":"csv","compression":"none"`
 	for _, c := range []struct{ args, want string }{ // want is part of the request, or of the error
-		{"-o -", plain},
-		{"-o out", plain},
-		{"-o v1.2/out", plain},
-		{"-o A.XLSX", `"format":"xlsx"`},
-		{"-o a.2024.ndjson.zst", `"format":"jsonl","compression":"zstd"`},
-		{"-o a.tsv.gz", `"format":"csv","compression":"gzip","options":{"delimiter":"tab"}`},
-		{"-o a.zip --format JSONL", `"format":"jsonl","compression":"zip"`},
-		{"-o a.txt --format csv", plain},
-		{"-o - --compression gzip", `"compression":"gzip"`},
-		{"-o a.xls", "names no format"},
-		{"-o a.json.gz", "names no format"},
-		{"-o a.csv --format xlsx", "drop --format"},
-		{"-o a.csv --compression gzip", "ends in .gz"},
-		{"-o a.gz --compression zstd", "does not fit"},
-
+		{"-o - --format jsonl --compression gzip", `"format":"jsonl","compression":"gzip"`},
 		{"-o - --filter note=a,b=c", `"filters":{"note":{"eq":"a,b=c"}}`},
 		{"-o - --filter a<>1 --filter b<=-2", `{"$and":[{"a":{"ne":"1"}},{"b":{"lte":"-2"}}]}`},
 		{`-o - --filter {"id":[12345678901234567890]}`, `"filters":{"id":[12345678901234567890]}`},

@@ -136,7 +136,7 @@ func (o *order) fitTo(output string) error {
 	if err != nil {
 		return err
 	}
-	o.Format, o.Compression = cmp.Or(kind.Format, "csv"), cmp.Or(o.Compression, kind.Compression, "none")
+	o.Format, o.Compression = cmp.Or(kind.Format, "csv"), cmp.Or(spelled(o.Compression), kind.Compression, "none")
 	o.Options.Delimiter = cmp.Or(o.Options.Delimiter, kind.Delimiter)
 
 	o.hasMembers = pieces || o.Parts != nil && o.Format != "xlsx"

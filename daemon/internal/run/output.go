@@ -91,9 +91,11 @@ func kindOfExtension(extension string) (FileKind, bool) {
 	return FileKind{Format: kind.Name}, known
 }
 
+func spelled(flag string) string { return strings.ToLower(strings.TrimSpace(flag)) }
+
 // FileKindOf refuses flags that would make the name lie.
 func FileKindOf(path, format, compression string) (FileKind, error) {
-	format, compression = strings.ToLower(strings.TrimSpace(format)), strings.ToLower(strings.TrimSpace(compression))
+	format, compression = spelled(format), spelled(compression)
 
 	name := strings.ToLower(filepath.Base(path))
 	packed := compressionExtensions[filepath.Ext(name)]
