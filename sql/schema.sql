@@ -75,7 +75,10 @@ CREATE TABLE pgexport.daemons (
     http_address text,
     sends_webhooks boolean DEFAULT false NOT NULL,
     sends_mail boolean DEFAULT false NOT NULL,
-    abilities text[] DEFAULT '{source}'::text[] NOT NULL
+    abilities text[] DEFAULT '{source}'::text[] NOT NULL,
+    cannot_reach text[] DEFAULT '{}'::text[] NOT NULL,
+    outage text,
+    CONSTRAINT daemons_cannot_reach_check CHECK ((cannot_reach <@ '{source,store,database}'::text[]))
 );
 
 CREATE TABLE pgexport.deliveries (
@@ -199,6 +202,7 @@ CREATE TABLE pgexport.export_jobs (
     delivery_error text,
     has_members boolean,
     parts jsonb,
+    lost_on text,
     CONSTRAINT acknowledged_has_marked CHECK (((acknowledged_at IS NULL) OR (sequence IS NOT NULL))),
     CONSTRAINT delivered_has_a_time CHECK (((NOT (delivery_status IS DISTINCT FROM 'delivered'::text)) = (delivered_at IS NOT NULL))),
     CONSTRAINT done_has_a_file CHECK (
@@ -436,6 +440,7 @@ CREATE INDEX export_jobs_request ON pgexport.export_jobs USING btree (request_ha
 CREATE INDEX export_jobs_running ON pgexport.export_jobs USING btree (started_at) WHERE (status = 'running'::text);
 CREATE INDEX export_jobs_schedule ON pgexport.export_jobs USING btree (schedule, finished_at) WHERE (schedule IS NOT NULL);
 CREATE INDEX export_jobs_small ON pgexport.export_jobs USING btree (COALESCE(report, ''::text), features, priority DESC, COALESCE(tenant_id, ''::text) COLLATE "C", run_at, queue_order) WHERE ((status = 'queued'::text) AND (lane = 'small'::text));
+CREATE INDEX export_jobs_suspects ON pgexport.export_jobs USING btree (lost_on) WHERE (lost_on IS NOT NULL);
 CREATE INDEX export_jobs_unacknowledged ON pgexport.export_jobs USING btree (report, finished_at) WHERE ((status = 'done'::text) AND (sequence IS NOT NULL) AND (acknowledged_at IS NULL));
 CREATE INDEX export_jobs_undelivered ON pgexport.export_jobs USING btree (destination, report, COALESCE(tenant_id, ''::text), sequence) WHERE ((status = 'done'::text) AND ((delivery_status = 'pending'::text) OR ((delivery_status = 'failed'::text) AND (acknowledged_at IS NULL))));
 CREATE INDEX export_jobs_unsized ON pgexport.export_jobs USING btree (COALESCE(report, ''::text), features, priority DESC, COALESCE(tenant_id, ''::text) COLLATE "C", run_at DESC, queue_order DESC) WHERE ((status = 'queued'::text) AND (lane = 'unsized'::text));
