@@ -27,21 +27,29 @@ var wellFormedTrail = regexp.MustCompile(`^queued( started (attempt_failed|hande
 // then that nothing is left over.
 func (s *soak) audit() {
 	s.auditDeliveries()
+	s.auditFeed()
 	if rows := pgtest.Value[int](s.T, s.App, "SELECT count(*) FROM pgexport.export_jobs"); rows != len(s.expected) {
 		s.T.Errorf("the table has %d jobs, want %d", rows, len(s.expected))
 	}
 
 	hashes := map[string][sha256.Size]byte{} // by query
+	holds := func(file []byte, query string) bool {
+		if _, known := hashes[query]; !known {
+			hashes[query] = sha256.Sum256(s.CopyOut(query))
+		}
+		return sha256.Sum256(file) == hashes[query]
+	}
 	for id, want := range s.expected {
 		j, events := s.Job(id), s.Events(id)
 		if j.Status != want.status || !wellFormedTrail.MatchString(events) {
 			s.T.Errorf("want a job that is %s, got %+v with the events %q", want.status, j, events)
-		} else if j.Status == "done" {
-			if _, known := hashes[want.query]; !known {
-				hashes[want.query] = sha256.Sum256(s.CopyOut(want.query))
+		} else if want.members != nil {
+			if !slices.EqualFunc(rig.Unzip(s.T, s.File(j)).Files, want.members, func(m rig.Member, query string) bool { return holds(m.Content, query) }) {
+				s.T.Errorf("the members of job %s differ from psql's COPY of %q", id, want.members)
 			}
-			if sha256.Sum256(s.uncompressed(j, want.gzip)) != hashes[want.query] {
-				s.T.Errorf("the file of job %s differs from psql's COPY of %s", id, want.query)
+		} else if want.oneOf != nil {
+			if file := s.uncompressed(j, want.gzip); !slices.ContainsFunc(want.oneOf, func(query string) bool { return holds(file, query) }) {
+				s.T.Errorf("the file of job %s differs from psql's COPY of each of %q", id, want.oneOf)
 			}
 		}
 	}

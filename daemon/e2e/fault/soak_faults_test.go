@@ -62,6 +62,7 @@ var soakFaults = []fault{
 		gate.WaitFor(1)
 		rig.InBackground(s.T, s.DBA, rewriteOrders)()
 	}},
+	{"random DDL", (*soak).migrateAtRandom},
 	{"cancel", func(s *soak, _ int, batch []string) {
 		// Those that run, and as many again that wait.
 		for _, id := range pgtest.Value[[]string](s.T, s.App,
@@ -80,11 +81,13 @@ func (s *soak) waitUntilGivenUp(i int) {
 		   AND NOT EXISTS (SELECT FROM pgexport.export_running WHERE worker = $1)`, s.daemons[i].Worker)
 }
 
+const firstOrders = "SELECT * FROM orders WHERE id <= 3000 ORDER BY id"
+
 // probe adds a job of over 200 KiB, for a fault that needs one to be sure to strike.
 func (s *soak) probe(report string) string {
 	id := s.Insert(`{"report": "` + report + `", "filters": {"id": {"lte": 3000}}, "options": {"profile": "data"},
 		"priority": 1, "max_attempts": 100}`)
-	s.expected[id] = expectation{status: "done", query: "SELECT * FROM orders WHERE id <= 3000 ORDER BY id"}
+	s.expected[id] = expectation{status: "done", oneOf: []string{firstOrders}}
 	return id
 }
 
@@ -164,7 +167,7 @@ func (s *soak) holdTransaction(_ int, batch []string) {
 		SELECT pgexport.download_url(id),
 		       pgexport.enqueue(jsonb_build_object(
 		           'report', report, 'tenant_id', tenant_id, 'filters', filters, 'compression', compression, 'options', options,
-		           'destination', destination)),
+		           'parts', parts, 'destination', destination)),
 		       pgexport.cancel(id)
 		FROM pgexport.export_jobs WHERE id = ANY ($1) AND finished_at IS NULL ORDER BY status DESC LIMIT 8`, batch)
 	leaseOver := time.After(4 * time.Second)

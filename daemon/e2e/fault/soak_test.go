@@ -35,13 +35,17 @@ type soak struct {
 
 	expected map[string]expectation // by job id
 	faults   map[string]int         // how often each struck
+	shapes   int                    // how many jobs insertShape has added
 }
 
 // expectation is how a job must end.
 type expectation struct {
 	status string
-	query  string // whose rows a done job's file has
 	gzip   bool
+
+	// A done job's file has the rows of one of some queries, is a zip of those of each, or is a feed's.
+	oneOf, members []string
+	feed           bool
 }
 
 func TestSoak(t *testing.T) {
@@ -108,6 +112,7 @@ func newSoak(t *testing.T) *soak {
 		INSERT INTO pgexport.export_reports (name, source, key_columns, tenant_independent, consistency)
 		VALUES ('slow', 'slow', '{id}', true, 'snapshot'), ('keyset', 'orders', '{id}', true, 'keyset');
 		ANALYZE orders`, soakTenants))
+	s.makeShapes()
 	s.Set(fmt.Sprintf(`max_running = %d, max_running_per_tenant = %d, small_rows = 500,
 		yield_after = '100 ms', retry_backoff = '2 ms'`, soakMaxRunning, soakMaxRunningTenant))
 
@@ -128,8 +133,16 @@ func (s *soak) start(i int, flags ...string) {
 	s.daemons[i] = s.Serve(append(flags, "--database-url", s.networks[i].URL, "--workers=3", "--lease=3s")...)
 }
 
-// insertBatch adds n jobs in one statement, and returns their ids.
-func (s *soak) insertBatch(n int) []string {
+// insertBatch adds n jobs, and returns their ids.
+func (s *soak) insertBatch(n int) (ids []string) {
+	for range n / 5 {
+		ids = append(ids, s.insertShape())
+	}
+	return append(ids, s.insertOrders(n-len(ids))...)
+}
+
+// insertOrders adds n jobs on the sample orders in one statement.
+func (s *soak) insertOrders(n int) []string {
 	type request struct {
 		ID          string `json:"id"`
 		Report      string `json:"report"`
@@ -165,7 +178,7 @@ func (s *soak) insertBatch(n int) []string {
 		requests[i], ids[i] = r, r.ID
 		s.expected[r.ID] = expectation{
 			status: "done", gzip: r.Compression == "gzip",
-			query: fmt.Sprintf("SELECT * FROM orders WHERE %s AND id <= %d ORDER BY id", where, r.LastID),
+			oneOf: []string{fmt.Sprintf("SELECT * FROM orders WHERE %s AND id <= %d ORDER BY id", where, r.LastID)},
 		}
 	}
 
