@@ -12,6 +12,7 @@ import (
 
 	"pgexport/jobs"
 	"pgexport/jobs/export"
+	"pgexport/jobs/feed"
 	"pgexport/jobs/output"
 	"pgexport/jobs/source"
 	"pgexport/sql"
@@ -25,7 +26,8 @@ type worker struct {
 	*shared
 	*attempt
 	log  *slog.Logger
-	file jobs.File // once it is durable
+	file jobs.File  // once it is durable
+	move *feed.Move // nil except in a feed of changes
 }
 
 func newWorker(s *shared, a *attempt) *worker {
@@ -57,6 +59,7 @@ func (w *worker) export() error {
 	spec.Terms = source.Terms{Tag: job.Tag, MaxDuration: job.MaxDuration, StallAfter: w.config.Lease, WALPosition: job.WALPosition, ClaimXID: job.XID}
 	spec.Store, spec.Key, spec.SegmentsKey = w.store, job.FileKey, job.SegmentsKey
 	spec.SaveCheckpoint = w.saveCheckpoint
+	spec.NoteMove = func(move feed.Move) { w.move = &move }
 	spec.Publish = func(ctx context.Context, conn *pgx.Conn, result output.Result) error {
 		if err := w.keep(result); err != nil {
 			return err
@@ -86,6 +89,9 @@ func (w *worker) keep(result output.Result) error {
 	w.file = jobs.File{
 		Location: w.store.Location(w.job.FileKey), SHA256: result.SHA256,
 		Rows: result.Rows, Bytes: result.Bytes, AsOf: result.AsOf, Warnings: warnings,
+	}
+	if err == nil && w.move != nil {
+		w.file.CursorMove, err = json.Marshal(w.move)
 	}
 	return err
 }
@@ -119,7 +125,7 @@ func (s *shared) plan(ctx context.Context, id string, sourceless bool) (export.S
 	if err := json.Unmarshal(details.Plan, &spec.Plan); err != nil {
 		return spec, fmt.Errorf("read the plan: %w", err)
 	}
-	if sourceless && spec.Plan.Mark == nil { // its report is no longer a feed
+	if sourceless && spec.Plan.Mark == nil { // its report no longer marks
 		return spec, errNoSource
 	}
 	if json.Unmarshal(details.Checkpoint, &spec.Checkpoint) != nil {
@@ -186,7 +192,7 @@ func (w *worker) transition(ctx context.Context, failure error) (jobs.Status, er
 		return w.db.Release(ctx, w.job, jobs.Reason(reason))
 	case failure != nil:
 		return w.db.Fail(ctx, w.job, errorCode(w.job, failure), failure.Error())
-	default: // a feed's job is done already, and this only confirms it
+	default: // a job that has marked is done already, and this only confirms it
 		return w.db.Finish(ctx, w.job, w.file)
 	}
 }

@@ -72,13 +72,14 @@ type File struct {
 	Rows, Bytes int64
 	AsOf        time.Time
 	Warnings    json.RawMessage
+	CursorMove  json.RawMessage // nil except in a feed of changes
 }
 
 // Finish publishes the file, unless the job was cancelled meanwhile. After an
 // error it may have done so, and is safe to repeat.
 func (db *DB) Finish(ctx context.Context, c *Claim, f File) (Status, error) {
-	return value[Status](ctx, db, "SELECT coalesce(pgexport.finish_job($1, $2, $3, $4, $5, $6, $7, $8, $9), '')",
-		c.ID, c.Token, c.FileKey, f.Location, f.SHA256, f.Rows, f.Bytes, f.AsOf, f.Warnings)
+	return value[Status](ctx, db, "SELECT coalesce(pgexport.finish_job($1, $2, $3, $4, $5, $6, $7, $8, $9, cursor_move => $10), '')",
+		c.ID, c.Token, c.FileKey, f.Location, f.SHA256, f.Rows, f.Bytes, f.AsOf, f.Warnings, f.CursorMove)
 }
 
 // Fail ends the attempt, which counts.

@@ -87,14 +87,14 @@ func (db *DB) Access(ctx context.Context) (Access, error) {
 // Report is as much of a report as a command needs.
 type Report struct {
 	Name   string
-	Feed   bool // it marks the rows that it exports
+	Feed   bool // its files have a sequence, and are kept until they are acknowledged
 	Paused bool
 	Pieces bool // its options cut its files into pieces
 }
 
 // Reports returns them all, by name.
 func (db *DB) Reports(ctx context.Context) ([]Report, error) {
-	return call[Report](ctx, db, `SELECT name, mark_sql IS NOT NULL AS feed, paused,
+	return call[Report](ctx, db, `SELECT name, num_nonnulls(mark_sql, changed_column) > 0 AS feed, paused,
 		options ?| '{max_file_rows,max_file_bytes}' IS TRUE AS pieces FROM pgexport.export_reports ORDER BY name`)
 }
 

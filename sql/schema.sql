@@ -268,6 +268,9 @@ CREATE TABLE pgexport.export_reports (
     default_columns text[],
     text_search_config text,
     column_formats jsonb,
+    changed_column text,
+    changed_overlap interval,
+    CONSTRAINT changes_need_a_snapshot CHECK (((changed_column IS NULL) OR (consistency = 'snapshot'::text))),
     CONSTRAINT export_reports_consistency_check CHECK ((consistency = ANY (ARRAY['snapshot'::text, 'keyset'::text]))),
     CONSTRAINT export_reports_max_duration_check CHECK ((max_duration > '00:00:00'::interval)),
     CONSTRAINT export_reports_max_rows_check CHECK ((max_rows > 0)),
@@ -275,7 +278,8 @@ CREATE TABLE pgexport.export_reports (
     CONSTRAINT export_reports_retention_check CHECK ((retention > '00:00:00'::interval)),
     CONSTRAINT independent_has_no_tenant CHECK (((NOT tenant_independent) OR (num_nonnulls(tenant_column, tenant_setting) = 0))),
     CONSTRAINT keyset_needs_a_key CHECK (((consistency <> 'keyset'::text) OR (key_columns IS NOT NULL))),
-    CONSTRAINT mark_needs_a_snapshot CHECK (((mark_sql IS NULL) OR (consistency = 'snapshot'::text)))
+    CONSTRAINT mark_needs_a_snapshot CHECK (((mark_sql IS NULL) OR (consistency = 'snapshot'::text))),
+    CONSTRAINT one_kind_of_feed CHECK (((changed_column IS NULL) OR (mark_sql IS NULL)))
 );
 
 CREATE TABLE pgexport.export_schedules (
@@ -302,6 +306,18 @@ END) STORED,
     made_in text,
     CONSTRAINT paused_has_no_next_run CHECK (((NOT paused) OR (next_run_at IS NULL)))
 );
+
+CREATE TABLE pgexport.feed_cursors (
+    report text NOT NULL,
+    tenant_id text,
+    revision bigint DEFAULT 1 NOT NULL,
+    basis text,
+    database text,
+    xid xid8,
+    moment timestamp with time zone,
+    CONSTRAINT cursor_is_whole CHECK (((basis IS NULL) OR (num_nulls(database, xid, moment) = 0)))
+);
+ALTER TABLE ONLY pgexport.feed_cursors REPLICA IDENTITY FULL;
 
 CREATE TABLE pgexport.feed_sequences (
     report text NOT NULL,
@@ -412,6 +428,8 @@ ALTER TABLE ONLY pgexport.export_reports
     ADD CONSTRAINT export_reports_pkey PRIMARY KEY (name);
 ALTER TABLE ONLY pgexport.export_schedules
     ADD CONSTRAINT export_schedules_pkey PRIMARY KEY (name);
+ALTER TABLE ONLY pgexport.feed_cursors
+    ADD CONSTRAINT feed_cursors_report_tenant_id_key UNIQUE NULLS NOT DISTINCT (report, tenant_id);
 ALTER TABLE ONLY pgexport.feed_sequences
     ADD CONSTRAINT feed_sequences_report_tenant_id_key UNIQUE NULLS NOT DISTINCT (report, tenant_id);
 ALTER TABLE ONLY pgexport.lineages

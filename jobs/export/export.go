@@ -1,6 +1,6 @@
 // Package export makes one attempt at one export. Run joins four packages: source connects, read
-// fetches rows, output makes a file of them, and feed marks them. It knows nothing of leases or
-// the queue.
+// fetches rows, output makes a file of them, and feed keeps track of those that were sent. It
+// knows nothing of leases or the queue.
 //
 // This package is not a public interface.
 package export
@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"pgexport/jobs/feed"
 	"pgexport/jobs/format"
 	"pgexport/jobs/output"
 	"pgexport/jobs/read"
@@ -32,6 +33,9 @@ type Spec struct {
 	// Publish is needed with Plan.Mark. It records the committed file within the transaction that
 	// has marked its rows, which commits only if it returns nil.
 	Publish func(ctx context.Context, conn *pgx.Conn, result output.Result) error
+
+	// NoteMove is needed with Plan.Changes. It is told where the cursor goes if Run succeeds.
+	NoteMove func(feed.Move)
 }
 
 // attempt is one Run.
@@ -77,6 +81,8 @@ func (a *attempt) run(ctx context.Context) (output.Result, error) {
 		return a.runParts(ctx)
 	case a.Plan.Mark != nil:
 		return a.runFeed(ctx)
+	case a.Plan.Changes != nil:
+		return a.runChanges(ctx)
 	case a.Plan.Reads[0].Keyset:
 		return a.runRead(ctx, a.writeKeyset)
 	default:
@@ -110,20 +116,24 @@ func (a *attempt) runRead(ctx context.Context, write writer) (output.Result, err
 		if err != nil {
 			return err
 		}
-		rows, f, err := a.prepare(ctx, tx, r)
+		return a.writeRead(ctx, tx, r, write)
+	})
+}
+
+func (a *attempt) writeRead(ctx context.Context, tx *source.Tx, r Read, write writer) error {
+	rows, f, err := a.prepare(ctx, tx, r)
+	if err != nil {
+		return err
+	}
+	a.progress.estimated.Store(new(rows.Estimate.RowCount()))
+	if a.Plan.Output.Members != nil {
+		table, err := r.table(ctx, tx, rows, f)
 		if err != nil {
 			return err
 		}
-		a.progress.estimated.Store(new(rows.Estimate.RowCount()))
-		if a.Plan.Output.Members != nil {
-			table, err := r.table(ctx, tx, rows, f)
-			if err != nil {
-				return err
-			}
-			f = output.NewArchive(a.Plan.Output, tx.AsOf, table)
-		}
-		return write(ctx, tx, rows, f)
-	})
+		f = output.NewArchive(a.Plan.Output, tx.AsOf, table)
+	}
+	return write(ctx, tx, rows, f)
 }
 
 // prepare has the source describe a read, and fits the job's format to it.

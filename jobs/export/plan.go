@@ -17,6 +17,8 @@ type Plan struct {
 	Reads  []Read
 	Output output.Kind
 	Mark   *feed.Mark // nil unless the report marks its rows; never with a job's own query or keyset
+
+	Changes *feed.Changes // nil unless the report has a changed_column; never with those, or Mark
 }
 
 // Read is one SELECT of a plan.
@@ -46,11 +48,12 @@ func (p *Plan) UnmarshalJSON(text []byte) error {
 	var flat struct {
 		Read
 		output.Kind
-		Mark  *feed.Mark `json:"mark"`
-		Parts []Read     `json:"parts"`
+		Mark    *feed.Mark    `json:"mark"`
+		Changes *feed.Changes `json:"changes"`
+		Parts   []Read        `json:"parts"`
 	}
 	err := json.Unmarshal(text, &flat)
-	if *p = (Plan{Reads: flat.Parts, Output: flat.Kind, Mark: flat.Mark}); p.Reads == nil {
+	if *p = (Plan{Reads: flat.Parts, Output: flat.Kind, Mark: flat.Mark, Changes: flat.Changes}); p.Reads == nil {
 		p.Reads = []Read{flat.Read}
 	}
 	return err

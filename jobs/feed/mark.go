@@ -1,5 +1,3 @@
-// Package feed makes a report hand out each row once: it marks a file's rows in the transaction
-// that sets the job done.
 package feed
 
 import (

@@ -1,4 +1,4 @@
-// Package feed tests that a feed sends each row once.
+// Package feed tests that a feed misses no row, and that one that marks sends each only once.
 package feed
 
 import (

@@ -58,7 +58,7 @@ func (c *retryCommand) Run(ctx context.Context) error {
 		case changed:
 			return "is queued again"
 		case job.Sequence > 0:
-			return "marked its rows as sent, so it cannot export them again"
+			return "sent its rows in a feed, so it cannot export them again"
 		case job.Ended() && job.Status != jobs.Done:
 			return "was erased, so its request is gone"
 		default:

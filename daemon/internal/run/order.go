@@ -45,7 +45,7 @@ func (t Task) order(ctx context.Context, s *session.Session) (order, error) {
 	case err != nil:
 		return o, err
 	case t.Acknowledge && !o.report.Feed:
-		return o, exit.Errorf(exit.Usage, "--acknowledge is for a feed, which is a report with mark_sql")
+		return o, exit.Errorf(exit.Usage, "--acknowledge is for a feed, which is a report with changed_column or mark_sql")
 	case t.Acknowledge && !s.Can.App:
 		return o, s.Needs("app", "--acknowledge")
 	case o.ended:

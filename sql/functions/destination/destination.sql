@@ -85,7 +85,7 @@ BEGIN
     ELSIF place.path LIKE '%{tenant\_id}%' AND job.tenant_id IS NULL THEN
         PERFORM pgexport.refuse_field('destination', format('the path of %s has {tenant_id}; give the tenant', pgexport.shown(place.name)));
     ELSIF place.path LIKE '%{sequence}%' AND NOT EXISTS (
-        SELECT FROM pgexport.export_reports r WHERE r.name = job.report AND r.mark_sql IS NOT NULL) THEN
+        SELECT FROM pgexport.export_reports r WHERE r.name = job.report AND pgexport.is_feed(r)) THEN
         PERFORM pgexport.refuse_field('destination', format('the path of %s has {sequence}, which only a feed has', pgexport.shown(place.name)));
     END IF;
     RETURN place.name;

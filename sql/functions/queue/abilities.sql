@@ -60,7 +60,7 @@ BEGIN
     RETURN features
         || pgexport.features_of(to_jsonb(report))
         || (SELECT pgexport.features_of(to_jsonb(s)) FROM pgexport.export_settings s)
-        || CASE WHEN report.mark_sql IS NULL THEN '{source}'::text[] END;  -- a feed is read where it is marked
+        || CASE WHEN report.mark_sql IS NULL THEN '{source}'::text[] END;  -- rows are read where they are marked
 END $$;
 
 -- Null abilities stand for a daemon that can do anything.

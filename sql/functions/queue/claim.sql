@@ -11,7 +11,7 @@ BEGIN
            ARRAY(SELECT tenant_id FROM running WHERE counts AND tenant_id IS NOT NULL
                  GROUP BY tenant_id HAVING count(*) >= settings.max_running_per_tenant),
            ARRAY(SELECT pgexport.rows_held(r, j.tenant_id)
-                 FROM running j JOIN pgexport.export_reports r ON r.name = j.report WHERE r.mark_sql IS NOT NULL)
+                 FROM running j JOIN pgexport.export_reports r ON r.name = j.report WHERE pgexport.is_feed(r))
     INTO at_max_running, full_tenants, held_rows
     FROM pgexport.export_settings settings;
 END $$;
@@ -36,7 +36,7 @@ DECLARE
           AND coalesce(report, '') = line.report AND features = line.features
           AND (cardinality($2) = 0 OR NOT EXISTS (
               SELECT FROM pgexport.export_reports r
-              WHERE r.name = j.report AND r.mark_sql IS NOT NULL AND pgexport.needs_held_rows(r, j.tenant_id, $2)))
+              WHERE r.name = j.report AND pgexport.is_feed(r) AND pgexport.needs_held_rows(r, j.tenant_id, $2)))
           AND (parts IS NULL OR NOT pgexport.has_paused_report(j))
           AND ($3 = 'regular' OR lane = $3)
           AND ($4 IS NULL OR id = $4) $sql$ || CASE WHEN no_suspect THEN 'AND lost_on IS NULL ' ELSE '' END;

@@ -38,7 +38,7 @@ BEGIN
         RETURN false;
     END IF;
     IF job.sequence IS NOT NULL THEN
-        RAISE WARNING 'job % marked its rows as sent, so it cannot export them again', job.id;
+        RAISE WARNING 'job % sent its rows in a feed, so it cannot export them again', job.id;
         RETURN false;
     END IF;
 

@@ -26,10 +26,11 @@ END $$;
 -- the claim is lost. It may be repeated when a reply goes missing.
 --
 -- With marked, the caller's transaction has marked the file's rows, and must
--- roll back unless the answer is done.
+-- roll back unless the answer is done. A feed of changes gives its cursor_move.
 CREATE OR REPLACE FUNCTION pgexport.finish_job(
     job_id uuid, job_claim uuid, new_key text, location text, sha256 text,
-    row_count bigint, byte_count bigint, data_as_of timestamptz, new_warnings jsonb, marked boolean DEFAULT false)
+    row_count bigint, byte_count bigint, data_as_of timestamptz, new_warnings jsonb, marked boolean DEFAULT false,
+    cursor_move jsonb DEFAULT NULL)
 RETURNS text LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 DECLARE
@@ -46,6 +47,9 @@ BEGIN
 
     IF marked THEN
         job.sequence := pgexport.next_sequence(job);
+    ELSIF cursor_move IS NOT NULL THEN
+        PERFORM pgexport.move_cursor(job, cursor_move);
+        job.sequence := pgexport.next_sequence(job);
     ELSIF EXISTS (SELECT FROM pgexport.export_reports r WHERE r.name = job.report AND r.mark_sql IS NOT NULL) THEN
         RETURN NULL;  -- this call only confirms a feed's commit, and a failover has lost that
     END IF;
@@ -54,7 +58,7 @@ BEGIN
     SET status = 'done', file_key = new_key, file_location = location, file_sha256 = sha256,
         rows_done = row_count, bytes_done = byte_count, as_of = data_as_of, warnings = nullif(new_warnings, 'null'),
         error_code = NULL, error = NULL, finished_at = moment, sequence = job.sequence,
-        expires_at = CASE WHEN NOT marked THEN moment + pgexport.retention_of(job) END
+        expires_at = CASE WHEN job.sequence IS NULL THEN moment + pgexport.retention_of(job) END
     FROM clock_timestamp() AS moment
     WHERE id = job.id;
     RETURN 'done';

@@ -41,7 +41,7 @@ BEGIN
                 'exportable', parent = ANY (r.allowed_columns),
                 'default', c.name = ANY (coalesce(r.default_columns, r.allowed_columns)),
                 'sortable', r.consistency <> 'keyset' AND (target.kind = 'field' OR pgexport.is_sortable(target.base_type)),
-                'operators', pgexport.operators_of(target))
+                'operators', CASE WHEN r.changed_column IS NULL THEN pgexport.operators_of(target) ELSE '{}' END)
             FROM (SELECT name, n, parent
                   FROM unnest(open_columns || fields) WITH ORDINALITY AS listed (name, n),
                        pgexport.column_of(name, open_columns, source) AS parent
@@ -51,6 +51,6 @@ BEGIN
         'params', ARRAY(
             SELECT pgexport.described_type(target) || jsonb_build_object('name', a.name, 'required', a.required)
             FROM pgexport.source_arguments(source) WITH ORDINALITY AS a, pgexport.make_target('params', a.name, a.type, NULL, NULL) AS target
-            WHERE a.name IS NOT NULL AND target.kind <> 'opaque'
+            WHERE a.name IS NOT NULL AND target.kind <> 'opaque' AND r.changed_column IS NULL
             ORDER BY a.ordinality));
 END $$;

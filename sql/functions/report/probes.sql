@@ -5,7 +5,7 @@ CREATE OR REPLACE FUNCTION pgexport.probe_sql(report pgexport.export_reports, so
 RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT format('SELECT %s FROM %s%s AS s%s',
         (SELECT string_agg(DISTINCT format('s.%I', name), ', ')
-         FROM unnest(report.allowed_columns || report.filter_columns || report.key_columns || report.tenant_column) AS name
+         FROM unnest(report.allowed_columns || report.filter_columns || report.key_columns || report.tenant_column || report.changed_column) AS name
          WHERE name IS NOT NULL),
         source.name,
         (SELECT format('(%s)', string_agg(format('%I => NULL::%s', a.name, pgexport.type_name(a.type)), ', '))
@@ -13,7 +13,7 @@ RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         CASE WHEN cardinality(source.columns) = 1 THEN format(' (%I)', source.columns[1]) END)
 $$;
 
--- A plan for each report that fits its source, which reads one row. Feeds have trials of their own.
+-- A plan for each report that fits its source, which reads one row. Those that mark have trials of their own.
 CREATE OR REPLACE FUNCTION pgexport.report_probes(tenant_id text, abilities text[] DEFAULT '{source}')
 RETURNS TABLE (report text, source text, guesses_arguments boolean, plan jsonb)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

@@ -63,6 +63,7 @@ BEGIN
     WHERE why IS NOT NULL;
 
     RETURN QUERY SELECT * FROM pgexport.mark_problems(report, source);
+    RETURN QUERY SELECT * FROM pgexport.changes_problems(report, source);
 END $$;
 
 -- reader is the daemon's login on the source. Without it, row-level security is

@@ -85,6 +85,7 @@ BEGIN
     NEW.unescaped_columns := pgexport.normal_list('unescaped_columns', NEW.unescaped_columns);
     NEW.mark_columns := pgexport.normal_list('mark_columns', NEW.mark_columns);
     NEW.mark_sql := pgexport.trimmed(NEW.mark_sql);
+    NEW.changed_column := nullif(NEW.changed_column, '');
     NEW.text_search_config := pgexport.trimmed(NEW.text_search_config);
     NEW.labels := pgexport.normal_labels(NEW.labels);
     NEW.column_formats := pgexport.normal_column_formats(NEW.column_formats);

@@ -15,7 +15,7 @@ $$;
 CREATE OR REPLACE FUNCTION pgexport.check_part_report(report pgexport.export_reports)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF report.mark_sql IS NOT NULL OR report.consistency = 'keyset' THEN
+    IF pgexport.is_feed(report) OR report.consistency = 'keyset' THEN
         PERFORM pgexport.refuse_field('report', format('%s is %s, which cannot be a part; export it as a job of its own',
             pgexport.shown(report.name), CASE report.consistency WHEN 'keyset' THEN 'read by keyset' ELSE 'a feed' END));
     END IF;

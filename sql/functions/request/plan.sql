@@ -81,22 +81,24 @@ DECLARE
     parts pgexport.request_parts := request.parts;
     source pgexport.source := parts.source;
     problem text;
-    mark jsonb := '{}';
+    feed jsonb := '{}';
 BEGIN
     PERFORM pgexport.check_able(abilities, job, report);
     IF report.run_as IS NOT NULL AND to_regrole(quote_ident(report.run_as)) IS NULL THEN
         PERFORM pgexport.refuse_broken(report, format('its run_as role %s is gone', pgexport.shown(report.run_as)));
     END IF;
     IF report.mark_sql IS NOT NULL THEN
-        reader := coalesce(nullif(current_setting('role'), 'none'), session_user);  -- a feed is read where it is marked
-        mark := pgexport.mark_plan(report, source);
+        reader := coalesce(nullif(current_setting('role'), 'none'), session_user);  -- rows are read where they are marked
+        feed := pgexport.mark_plan(report, source);
+    ELSIF report.changed_column IS NOT NULL THEN
+        feed := pgexport.changes_plan(job, report, parts);
     END IF;
     problem := pgexport.row_security_problem(report, source, reader);
     IF problem IS NOT NULL THEN
         PERFORM pgexport.refuse_field('report', problem, '42501');
     END IF;
 
-    RETURN mark || pgexport.reading_hints(job, report, parts) || jsonb_build_object(
+    RETURN pgexport.reading_hints(job, report, parts) || jsonb_build_object(
         'query', pgexport.bare_statement(job.query),
         'select_list', parts.select_list,
         'source', parts.from_item,
@@ -114,5 +116,5 @@ BEGIN
         'options', parts.options - '{order,max_file_rows,max_file_bytes}'::text[],
         'run_as', report.run_as,
         'settings', pgexport.job_settings(report, source, job.tenant_id, job.requested_by, job.app_role),
-        'max_rows', report.max_rows);
+        'max_rows', report.max_rows) || feed;
 END $$;

@@ -81,6 +81,9 @@ DECLARE
     sort record;
 BEGIN
     PERFORM pgexport.check_audience(job, report);
+    IF report.changed_column IS NOT NULL THEN
+        PERFORM pgexport.check_takes_all_changes(job);
+    END IF;
     parts.options := pgexport.resolved_options(job.format, report.options, job.options);
     zone := parts.options ->> 'time_zone';
 

@@ -7,12 +7,17 @@ BEGIN
     END IF;
 END $$;
 
+CREATE OR REPLACE FUNCTION pgexport.has_tenants(report pgexport.export_reports)
+RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT num_nonnulls(report.tenant_column, report.tenant_setting, report.tenant_schema) > 0
+        OR pgexport.settings_using(report, 'tenant_id') IS NOT NULL
+$$;
+
 -- Whether this tenant and role may run the report at all.
 CREATE OR REPLACE FUNCTION pgexport.check_audience(job pgexport.export_jobs, report pgexport.export_reports)
 RETURNS void LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    has_tenants boolean := num_nonnulls(report.tenant_column, report.tenant_setting, report.tenant_schema) > 0
-                           OR pgexport.settings_using(report, 'tenant_id') IS NOT NULL;
+    has_tenants boolean := pgexport.has_tenants(report);
 BEGIN
     PERFORM pgexport.check_app_role(job.app_role, report);
     IF has_tenants AND job.tenant_id IS NULL THEN

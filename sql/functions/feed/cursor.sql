@@ -1,0 +1,71 @@
+-- The cursor of a feed of changes. Whenever it is in doubt it is dropped: a row may
+-- come again, and none may be missed.
+
+-- A null row if the feed has none.
+CREATE OR REPLACE FUNCTION pgexport.cursor_of(job pgexport.export_jobs)
+RETURNS pgexport.feed_cursors LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT * FROM pgexport.feed_cursors
+    WHERE report = job.report AND (tenant_id = job.tenant_id OR (tenant_id IS NULL AND job.tenant_id IS NULL))
+$$;
+
+-- A digest of what decides which rows a job sees. A cursor is good only for the same rows.
+CREATE OR REPLACE FUNCTION pgexport.cursor_basis(job pgexport.export_jobs, report pgexport.export_reports, source pgexport.source)
+RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT encode(sha256(convert_to(jsonb_build_array(
+        source.name, report.changed_column, pgexport.changed_type(report, source)::text, report.source_time_zone,
+        report.tenant_column, report.tenant_setting, report.session_settings, report.run_as,
+        CASE WHEN pgexport.settings_using(report, 'requested_by') IS NOT NULL THEN job.requested_by END,
+        CASE WHEN pgexport.settings_using(report, 'app_role') IS NOT NULL THEN job.app_role END)::text, 'UTF8')), 'hex')
+$$;
+
+-- For finish_job. move is a feed.Move, with the revision that the job's plan had.
+CREATE OR REPLACE FUNCTION pgexport.move_cursor(job pgexport.export_jobs, move jsonb)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    target pgexport.feed_cursors := jsonb_populate_record(NULL::pgexport.feed_cursors, move);
+BEGIN
+    INSERT INTO pgexport.feed_cursors AS c (report, tenant_id, basis, database, xid, moment)
+    VALUES (job.report, job.tenant_id, target.basis, target.database, target.xid, target.moment)
+    ON CONFLICT (report, tenant_id) DO UPDATE
+    SET revision = c.revision + 1, database = target.database, xid = target.xid, moment = target.moment,
+        basis = CASE WHEN c.revision = target.revision THEN target.basis END;  -- a reset in mid-job still stands
+
+    IF (move -> 'started_over')::boolean THEN
+        INSERT INTO pgexport.export_events (job_id, kind) VALUES (job.id, 'started_over');
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION pgexport.drop_cursor(report_name text, tenant text)
+RETURNS void LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    INSERT INTO pgexport.feed_cursors AS c (report, tenant_id) VALUES (report_name, tenant)
+    ON CONFLICT (report, tenant_id) DO UPDATE SET revision = c.revision + 1, basis = NULL
+$$;
+
+CREATE OR REPLACE FUNCTION pgexport.reset_feed(report text, tenant_id text DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    feed pgexport.export_reports := pgexport.find_report(report);
+BEGIN
+    IF feed.changed_column IS NULL THEN
+        PERFORM pgexport.refuse_field('report', format('%s is not a feed of changes, which is a report with changed_column', pgexport.shown(report)));
+    ELSIF pgexport.has_tenants(feed) AND tenant_id IS NULL THEN
+        PERFORM pgexport.refuse_field('tenant_id', format('report %s has a feed for each tenant; give the tenant', pgexport.shown(report)));
+    ELSIF NOT pgexport.has_tenants(feed) AND NOT feed.tenant_independent AND tenant_id IS NOT NULL THEN
+        PERFORM pgexport.refuse_field('tenant_id', format('report %s has no tenants; give null', pgexport.shown(report)));
+    END IF;
+    PERFORM pgexport.drop_cursor(report, tenant_id);
+END $$;
+
+-- A file that is erased or deleted before its consumer has it takes its changes with it.
+CREATE OR REPLACE FUNCTION pgexport.start_over_after_lost_file()
+RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF (pgexport.cursor_of(OLD)).revision IS NOT NULL THEN
+        PERFORM pgexport.drop_cursor(OLD.report, OLD.tenant_id);
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER start_over_after_lost_file AFTER UPDATE OF status OR DELETE ON pgexport.export_jobs
+FOR EACH ROW WHEN (OLD.sequence IS NOT NULL AND OLD.status = 'done' AND OLD.acknowledged_at IS NULL)
+EXECUTE FUNCTION pgexport.start_over_after_lost_file();

@@ -1,0 +1,40 @@
+-- What both kinds of feed have: files in sequence, each kept until it is acknowledged.
+
+-- No SET, so that it is inlined.
+CREATE OR REPLACE FUNCTION pgexport.is_feed(report pgexport.export_reports)
+RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT report.mark_sql IS NOT NULL OR report.changed_column IS NOT NULL
+$$;
+
+CREATE OR REPLACE FUNCTION pgexport.next_sequence(job pgexport.export_jobs)
+RETURNS bigint LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    INSERT INTO pgexport.feed_sequences AS f VALUES (job.report, job.tenant_id, 1)
+    ON CONFLICT (report, tenant_id) DO UPDATE SET last_sequence = f.last_sequence + 1
+    RETURNING last_sequence
+$$;
+
+-- Starts the file's retention, unless a delivery is pending. True only the first time.
+CREATE OR REPLACE FUNCTION pgexport.acknowledge(id uuid)
+RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    UPDATE pgexport.export_jobs j
+    SET acknowledged_at = moment,
+        expires_at = CASE WHEN j.delivery_status IS DISTINCT FROM 'pending' THEN moment + pgexport.retention_of(j) END
+    FROM clock_timestamp() AS moment
+    WHERE j.id = acknowledge.id AND j.status = 'done' AND j.sequence IS NOT NULL AND j.acknowledged_at IS NULL;
+    IF FOUND THEN
+        INSERT INTO pgexport.export_events (job_id, kind) VALUES (acknowledge.id, 'acknowledged');
+    END IF;
+    RETURN FOUND;
+END $$;
+
+-- Every feed has a row, so that an alert on it resolves rather than goes missing.
+CREATE OR REPLACE FUNCTION pgexport.unacknowledged_files()
+RETURNS TABLE (report text, oldest_seconds float8) LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT report, coalesce(extract(epoch FROM clock_timestamp() - min(finished_at)), 0)
+    FROM (SELECT report, finished_at FROM pgexport.export_jobs
+          WHERE status = 'done' AND sequence IS NOT NULL AND acknowledged_at IS NULL
+          UNION ALL
+          SELECT name, NULL FROM pgexport.export_reports r WHERE pgexport.is_feed(r)) AS files
+    GROUP BY report
+$$;
