@@ -100,6 +100,14 @@ func (s *attempts) oldestSnapshot() time.Duration {
 	return oldest
 }
 
+func (s *attempts) slowestPace() float64 {
+	slowest := 1.0
+	for _, a := range s.all() {
+		slowest = min(slowest, a.progress.Read().Pace)
+	}
+	return slowest
+}
+
 func (s *attempts) stopAll(cause error) {
 	for _, a := range s.all() {
 		a.stop(cause)

@@ -125,7 +125,9 @@ func newDaemon(s *shared, port net.Listener) (*daemon, error) {
 		newAnnouncer(s),
 	}}
 	if s.config.hasOwnSource() { // or else the source shows the backends of feeds too
-		d.upkeep = append(d.upkeep, newBackendWatcher(s, s.primary, s.probers.database))
+		d.upkeep = append(d.upkeep, newBackendWatcher(s, s.primary, s.probers.database), newPacer(s, s.source), newPacer(s, s.primary))
+	} else {
+		d.upkeep = append(d.upkeep, newPacer(s, s.source, s.primary))
 	}
 	if s.config.OnlyJob == nil {
 		d.upkeep = append(d.upkeep, newCourier(s)) // ends before the notices do, which it adds to
@@ -223,6 +225,7 @@ func (s *shared) state() metrics.State {
 		Workers:     s.config.Workers,
 		WorkersBusy: s.attempts.count(jobs.RegularLane),
 		SnapshotAge: s.attempts.oldestSnapshot(),
+		Pace:        s.attempts.slowestPace(),
 		ListenerUp:  s.listenerUp.Load(),
 		DatabaseUp:  s.databaseUp.Load(),
 	}

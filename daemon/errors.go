@@ -51,6 +51,8 @@ func errorCode(job *jobs.Claim, err error) jobs.ErrorCode {
 		return jobs.Timeout
 	case errors.Is(err, output.ErrTooManyRows):
 		return jobs.TooManyRows
+	case errors.Is(err, export.ErrTooCostly):
+		return jobs.TooCostly
 	case errors.Is(err, read.ErrNullKey):
 		return jobs.ReportBroken
 	case storing:
@@ -82,6 +84,16 @@ func errorCode(job *jobs.Claim, err error) jobs.ErrorCode {
 		}
 	}
 	return jobs.QueryFailed
+}
+
+// tookTooLong reports whether a quicker attempt might have been spared the error. A replica reports
+// a recovery conflict as a serialization failure or, over a buffer pin, as a deadlock.
+func tookTooLong(err error) bool {
+	switch sql.State(err) {
+	case pgerrcode.SerializationFailure, pgerrcode.DeadlockDetected, pgerrcode.SnapshotTooOld:
+		return !errors.Is(err, feed.ErrMarkFailed)
+	}
+	return errors.Is(err, errTimeout) || errors.Is(err, export.ErrPartTimeout)
 }
 
 // loggable leaves out the server's message, which can quote a row.

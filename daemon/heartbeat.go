@@ -34,7 +34,7 @@ func (h *heartbeat) runOnce(ctx context.Context) error {
 		beats[i] = jobs.Beat{
 			ID: a.job.ID, Claim: a.job.Token,
 			RowsDone: p.Rows, BytesDone: p.Bytes, RowsEstimated: p.Estimated,
-			BackendPIDs: p.BackendPIDs, SnapshotAt: p.SnapshotAt,
+			BackendPIDs: p.BackendPIDs, SnapshotAt: p.SnapshotAt, Pace: p.Pace, Spent: inSeconds(p.Spent),
 		}
 	}
 

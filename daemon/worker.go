@@ -15,11 +15,9 @@ import (
 	"pgexport/jobs/feed"
 	"pgexport/jobs/output"
 	"pgexport/jobs/source"
+	"pgexport/jobs/source/pace"
 	"pgexport/sql"
 )
-
-// smallLaneTime is how long a job may take before it has proved not to be small.
-const smallLaneTime = 3 * time.Second
 
 // worker runs one attempt.
 type worker struct {
@@ -47,7 +45,7 @@ func (w *worker) export() error {
 	ctx, job := w.ctx, w.job
 	defer time.AfterFunc(job.MaxDuration, func() { w.stop(fmt.Errorf("%w of %s", errTimeout, job.MaxDuration)) }).Stop()
 	if w.lane == jobs.SmallLane {
-		defer time.AfterFunc(smallLaneTime, func() { w.stop(handBackError(jobs.LeftSmallLane)) }).Stop()
+		defer time.AfterFunc(pace.SmallTime, func() { w.stop(handBackError(jobs.LeftSmallLane)) }).Stop()
 	}
 
 	spec, err := w.plan(ctx, job.ID, w.sourceless)
@@ -57,6 +55,7 @@ func (w *worker) export() error {
 		return err
 	}
 	spec.Terms = source.Terms{Tag: job.Tag, MaxDuration: job.MaxDuration, StallAfter: w.config.Lease, WALPosition: job.WALPosition, ClaimXID: job.XID}
+	spec.Paced = w.lane != jobs.SmallLane && !spec.Plan.Unpaced
 	spec.Store, spec.Key, spec.SegmentsKey = w.store, job.FileKey, job.SegmentsKey
 	spec.SaveCheckpoint = w.saveCheckpoint
 	spec.NoteMove = func(move feed.Move) { w.move = &move }
@@ -78,6 +77,8 @@ func (w *worker) export() error {
 		return handBackError(jobs.LeftSmallLane)
 	case errors.Is(err, source.ErrRewritten):
 		return handBackError(jobs.SourceRewritten)
+	case err != nil && w.progress.Read().Slowed && tookTooLong(err):
+		return handBackError(jobs.Paced)
 	case err != nil:
 		return err
 	}
@@ -89,11 +90,17 @@ func (w *worker) keep(result output.Result) error {
 	w.file = jobs.File{
 		Location: w.store.Location(w.job.FileKey), SHA256: result.SHA256,
 		Rows: result.Rows, Bytes: result.Bytes, AsOf: result.AsOf, Warnings: warnings,
+		Spent: inSeconds(w.progress.Read().Spent),
 	}
 	if err == nil && w.move != nil {
 		w.file.CursorMove, err = json.Marshal(w.move)
 	}
 	return err
+}
+
+func inSeconds(spent source.Spent) jobs.Spent {
+	of := func(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }
+	return jobs.Spent{FirstRow: of(spent.FirstRow), Reading: of(spent.Reading), Paced: of(spent.Paced), Writing: of(spent.Writing)}
 }
 
 func (w *worker) saveCheckpoint(ctx context.Context, c output.Checkpoint) error {

@@ -17,6 +17,7 @@ const (
 	PermissionDenied    ErrorCode = "permission_denied"
 	QueryFailed         ErrorCode = "query_failed"
 	TooManyRows         ErrorCode = "too_many_rows"
+	TooCostly           ErrorCode = "too_costly"
 	Timeout             ErrorCode = "timeout"
 	DatabaseUnavailable ErrorCode = "database_unavailable"
 	StorageFailed       ErrorCode = "storage_failed"
@@ -32,6 +33,16 @@ type Beat struct {
 	RowsEstimated *int64     `json:"rows_estimated"`
 	BackendPIDs   []int32    `json:"backend_pids"`
 	SnapshotAt    *time.Time `json:"snapshot_at"`
+	Pace          float64    `json:"pace"`
+	Spent         Spent      `json:"spent"`
+}
+
+// Spent says where an attempt's time has gone, as its job's finished event will.
+type Spent struct {
+	FirstRow float64 `json:"first_row_seconds"`
+	Reading  float64 `json:"reading_seconds"`
+	Paced    float64 `json:"paced_seconds"`
+	Writing  float64 `json:"writing_seconds"`
 }
 
 // Verdict is the answer to a Beat.
@@ -73,13 +84,14 @@ type File struct {
 	AsOf        time.Time
 	Warnings    json.RawMessage
 	CursorMove  json.RawMessage // nil except in a feed of changes
+	Spent       Spent           // on making it
 }
 
 // Finish publishes the file, unless the job was cancelled meanwhile. After an
 // error it may have done so, and is safe to repeat.
 func (db *DB) Finish(ctx context.Context, c *Claim, f File) (Status, error) {
-	return value[Status](ctx, db, "SELECT coalesce(pgexport.finish_job($1, $2, $3, $4, $5, $6, $7, $8, $9, cursor_move => $10), '')",
-		c.ID, c.Token, c.FileKey, f.Location, f.SHA256, f.Rows, f.Bytes, f.AsOf, f.Warnings, f.CursorMove)
+	return value[Status](ctx, db, "SELECT coalesce(pgexport.finish_job($1, $2, $3, $4, $5, $6, $7, $8, $9, cursor_move => $10, time_spent => $11), '')",
+		c.ID, c.Token, c.FileKey, f.Location, f.SHA256, f.Rows, f.Bytes, f.AsOf, f.Warnings, f.CursorMove, f.Spent)
 }
 
 // Fail ends the attempt, which counts.
@@ -99,6 +111,7 @@ const (
 	SourceRewritten Reason = "source_rewritten"
 	LeftSmallLane   Reason = "left_small_lane"
 	Cancel          Reason = "cancel"
+	Paced           Reason = "paced" // it may have failed for being slowed, and is not paced again
 
 	Outage       Reason = "outage"        // of a Dependency, and the job had no part in it
 	DatabaseLost Reason = "database_lost" // the server went away in mid-export

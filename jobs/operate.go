@@ -35,16 +35,20 @@ func (db *DB) ExpireTemporaryFiles(ctx context.Context, ownJob string) error {
 	return db.exec(ctx, "SELECT pgexport.expire_temporary_files(nullif($1, '')::uuid)", ownJob)
 }
 
-// Settings are those that commands look at.
+// Settings are those that commands and daemons look at.
 type Settings struct {
 	Paused      bool
 	PublicURL   string
 	MaxDuration time.Duration
+	SmallRows   int64
+	Pace        bool
+	SlowWhen    string
 }
 
 // Settings returns the current ones.
 func (db *DB) Settings(ctx context.Context) (Settings, error) {
-	return row[Settings](ctx, db, "SELECT paused, public_url, max_duration FROM pgexport.export_settings")
+	return row[Settings](ctx, db, `
+		SELECT paused, public_url, max_duration, small_rows, pace, coalesce(slow_when, '') AS slow_when FROM pgexport.export_settings`)
 }
 
 // LiveDaemon is a row of export_daemons.
@@ -75,7 +79,7 @@ func (db *DB) List(ctx context.Context, s Selection) ([]Job, error) {
 const publicFields = `pgexport.export_jobs j, LATERAL (
 	SELECT * FROM json_each(to_json(j)) WITH ORDINALITY
 	WHERE key <> ALL ('{queue_order, request_hash, enqueued_for, lane, in_small_lane, claim, wal_position,
-		backend_pids, snapshot_at, checkpoint, store_id, file_key, features, has_members}')
+		backend_pids, snapshot_at, checkpoint, store_id, file_key, features, has_members, pace, spent}')
 	UNION ALL
 	SELECT 'waiting_for', to_json(pgexport.waiting_for(j.id)), NULL) AS f (key, value, place)`
 

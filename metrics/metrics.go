@@ -20,6 +20,7 @@ import (
 type State struct {
 	Workers, WorkersBusy   int
 	SnapshotAge            time.Duration
+	Pace                   float64
 	ListenerUp, DatabaseUp bool
 	Unreachable            []jobs.Dependency
 }
@@ -47,6 +48,8 @@ func New(registry prometheus.Registerer, version string, state func() State) *Me
 		func(s State) float64 { return float64(s.WorkersBusy) })
 	gauge("snapshot_age_seconds", "Age of the oldest snapshot that this daemon holds.",
 		func(s State) float64 { return s.SnapshotAge.Seconds() })
+	gauge("pace", "The share of its full speed that this daemon's slowest export may have.",
+		func(s State) float64 { return s.Pace })
 	gauge("listener_up", "1 if notifications reach this daemon; 0 if it only polls.",
 		func(s State) float64 { return oneIf(s.ListenerUp) })
 	gauge("database_up", "1 if this daemon can reach the job table.",

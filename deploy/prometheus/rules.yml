@@ -20,7 +20,7 @@ groups:
       - record: pgexport:jobs_failed:increase15m
         expr: |
           sum by (job, report) (pgexport:jobs_finished:increase15m{
-            status="failed", report!="", error_code!~"invalid_request|too_many_rows"})
+            status="failed", report!="", error_code!~"invalid_request|too_many_rows|too_costly"})
 
       - alert: PgexportNoDaemon
         expr: max by (job) (up{job=~"pgexport.*"}) == 0 or absent(up{job=~"pgexport.*"})

@@ -8,6 +8,7 @@ package export
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
@@ -17,6 +18,9 @@ import (
 	"pgexport/jobs/read"
 	"pgexport/jobs/source"
 )
+
+// ErrTooCostly means that the planner prices a read above its limit.
+var ErrTooCostly = errors.New("the query costs more than max_query_cost")
 
 // Spec describes one attempt.
 type Spec struct {
@@ -125,7 +129,7 @@ func (a *attempt) writeRead(ctx context.Context, tx *source.Tx, r Read, write wr
 	if err != nil {
 		return err
 	}
-	a.progress.estimated.Store(new(rows.Estimate.RowCount()))
+	a.expect(rows.Estimate.RowCount())
 	if a.Plan.Output.Members != nil {
 		table, err := r.table(ctx, tx, rows, f)
 		if err != nil {
@@ -142,8 +146,17 @@ func (a *attempt) prepare(ctx context.Context, tx *source.Tx, r Read) (*read.Row
 	if err != nil {
 		return nil, nil, err
 	}
+	if cost := rows.Estimate.TotalCost; r.MaxCost > 0 && cost > r.MaxCost {
+		return nil, nil, fmt.Errorf("%w: the planner says %.2f, and the limit is %.2f", ErrTooCostly, cost, r.MaxCost)
+	}
 	f, err := format.New(ctx, tx.Conn.Conn.Conn, a.Plan.Output.Format, r.columns(rows.Columns), r.Options)
 	return rows, f, err
+}
+
+// expect notes how many rows the planner foresees for the whole file.
+func (a *attempt) expect(rows int64) {
+	a.progress.estimated.Store(&rows)
+	a.session.Pace.Expect(rows)
 }
 
 // writeSnapshot writes the rows of one moment.

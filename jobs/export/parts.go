@@ -113,7 +113,7 @@ func (a *attempt) prepareParts(ctx context.Context, tx *source.Tx) ([]part, form
 			return nil, nil, err
 		}
 	}
-	a.progress.estimated.Store(&estimated)
+	a.expect(estimated)
 	if a.Plan.Output.Members == nil {
 		return parts, format.Workbook(formats), nil
 	}
@@ -133,6 +133,7 @@ func (a *attempt) within(ctx context.Context, tx *source.Tx, i int, work func(*s
 	r := a.Plan.Reads[i]
 	limit := time.Duration(r.Part.MaxSeconds * float64(time.Second))
 	defer time.AfterFunc(limit, func() { a.session.Fail(fmt.Errorf("%w of %s", ErrPartTimeout, limit)) }).Stop()
+	a.session.Pace.BeginPart(limit)
 	err := tx.Within(ctx, r.scope(), work)
 	if err != nil {
 		a.session.Fail(err) // the first cause stays: err may be only its echo

@@ -19,6 +19,8 @@ type Plan struct {
 	Mark   *feed.Mark // nil unless the report marks its rows; never with a job's own query or keyset
 
 	Changes *feed.Changes // nil unless the report has a changed_column; never with those, or Mark
+
+	Unpaced bool // an earlier attempt may have failed for being slowed
 }
 
 // Read is one SELECT of a plan.
@@ -27,7 +29,8 @@ type Read struct {
 	Presentation
 	Options format.Options `json:"options"`
 	source.Access
-	MaxRows int64 `json:"max_rows"` // the report's; 0: no limit
+	MaxRows int64   `json:"max_rows"`       // the report's; 0: no limit
+	MaxCost float64 `json:"max_query_cost"` // 0: no limit
 
 	Report *string `json:"report"` // for a manifest
 	Stem   string  `json:"stem"`   // of its members' names
@@ -50,10 +53,11 @@ func (p *Plan) UnmarshalJSON(text []byte) error {
 		output.Kind
 		Mark    *feed.Mark    `json:"mark"`
 		Changes *feed.Changes `json:"changes"`
+		Unpaced bool          `json:"unpaced"`
 		Parts   []Read        `json:"parts"`
 	}
 	err := json.Unmarshal(text, &flat)
-	if *p = (Plan{Reads: flat.Parts, Output: flat.Kind, Mark: flat.Mark, Changes: flat.Changes}); p.Reads == nil {
+	if *p = (Plan{Reads: flat.Parts, Output: flat.Kind, Mark: flat.Mark, Changes: flat.Changes, Unpaced: flat.Unpaced}); p.Reads == nil {
 		p.Reads = []Read{flat.Read}
 	}
 	return err

@@ -21,11 +21,17 @@ type Reading struct {
 	Estimated   *int64 // the planner's row count, once it is known
 	BackendPIDs []int32
 	SnapshotAt  *time.Time // of the oldest open transaction, by the source's clock
+
+	Pace   float64 // the share of its full speed that it may have
+	Slowed bool    // now or earlier
+	Spent  source.Spent
 }
 
 // Read may be called while Run is at work.
 func (p *Progress) Read() Reading {
 	reading := Reading{Rows: p.tally.Rows.Load(), Bytes: p.tally.Bytes.Load(), Estimated: p.estimated.Load()}
 	reading.BackendPIDs, reading.SnapshotAt = p.activity.Backends()
+	reading.Pace, reading.Slowed = p.activity.Pace()
+	reading.Spent = p.activity.Spent()
 	return reading
 }

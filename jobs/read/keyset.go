@@ -63,9 +63,9 @@ func (p *Pager) Read(ctx context.Context, sink Sink) error {
 		return nil
 	}
 	p.ranges = &ranges{cutter: p, sink: sink, definition: p.Definition, after: p.After, written: p.Written}
-	readers := []reader{func(ctx, wanted context.Context) error { return p.readPages(ctx, wanted, p.conn) }}
+	readers := []reader{func(ctx, wanted context.Context) error { return p.readPages(ctx, wanted, p.conn, always) }}
 	for whole := p.rows.Estimate; whole.Rows >= MinParallelRows && streams(whole) && len(readers) < p.rows.Parallel; {
-		readers = append(readers, p.help)
+		readers = append(readers, p.ranges.helper(p.conn.Session, p.help))
 	}
 	return p.ranges.run(ctx, p.conn.Session, readers)
 }
@@ -85,20 +85,20 @@ func (p *Pager) selects(after, upTo key) []string {
 }
 
 // help reads pages on one more connection, if there is one to be had.
-func (p *Pager) help(ctx, wanted context.Context) error {
+func (p *Pager) help(ctx, wanted context.Context, stay func() bool) error {
 	c := p.conn.Session.Spare(wanted)
 	if c == nil {
 		return nil
 	}
 	defer c.Close()
 	c.Watch(ctx)
-	return p.readPages(ctx, wanted, c)
+	return p.readPages(ctx, wanted, c, stay)
 }
 
 // readPages begins a transaction only when there is room for a whole page, so that a slow store
 // keeps none open.
-func (p *Pager) readPages(ctx, wanted context.Context, c *source.Conn) error {
-	for p.ranges.reserve(wanted) {
+func (p *Pager) readPages(ctx, wanted context.Context, c *source.Conn, stay func() bool) error {
+	for stay() && p.ranges.reserve(wanted) {
 		tx, err := c.Begin(wanted, p.scope, source.BeginOptions{Settings: keySettings})
 		if err != nil {
 			if wanted.Err() != nil {

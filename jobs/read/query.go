@@ -70,11 +70,13 @@ func (q Query) inKeyOrder() Query {
 	return q
 }
 
+var noWorkers = source.Setting{Name: "max_parallel_workers_per_gather", Value: "0"}
+
 // Scope returns the scope of the transactions that read the query.
 func (q Query) Scope(access source.Access, timeZone string) source.Scope {
 	if q.SQL == "" && len(q.Key) == 0 {
 		// With no key to sort by, parallel workers would shuffle the rows anew each time.
-		access.Settings = append(slices.Clip(access.Settings), source.Setting{Name: "max_parallel_workers_per_gather", Value: "0"})
+		access.Settings = append(slices.Clip(access.Settings), noWorkers)
 	}
 	return source.Scope{Access: access, TimeZone: timeZone, Relation: q.Relation, OverPartitions: q.OverPartitions, Untrusted: q.SQL != ""}
 }

@@ -45,6 +45,21 @@ type ranges struct {
 // to read in, it waits only as long as wanted lasts.
 type reader func(ctx, wanted context.Context) error
 
+// helper makes a reader that keeps off the source while others need it. read is called for each
+// calm spell, and asks stay before each range.
+func (r *ranges) helper(session *source.Session, read func(ctx, wanted context.Context, stay func() bool) error) reader {
+	return func(ctx, wanted context.Context) (err error) {
+		for busy := true; busy && err == nil && session.AwaitCalm(wanted) && !r.done.Load(); {
+			busy = false
+			err = read(ctx, wanted, func() bool { busy = session.Busy(wanted); return !busy })
+		}
+		return err
+	}
+}
+
+// always is the stay of the first reader.
+func always() bool { return true }
+
 // run returns when the sink has the rows of every range that was cut, and every reader has returned.
 func (r *ranges) run(ctx context.Context, session *source.Session, readers []reader) error {
 	r.window = make(chan struct{}, len(readers)+2)

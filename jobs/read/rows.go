@@ -48,6 +48,9 @@ func (r *Rows) Read(ctx context.Context, tx *source.Tx, sink Sink) error {
 	if way.cutter != nil {
 		return r.readSlices(ctx, tx, way, sink)
 	}
+	if r.Estimate.Rows >= MinParallelRows && tx.Session.Busy(ctx) {
+		way.Settings = append(way.Settings, noWorkers) // no pause reaches them before the first row
+	}
 	return tx.With(ctx, way.Settings, func() error { return scan(ctx, tx, sink, sink.WriteRow, r.Query.Select()) })
 }
 

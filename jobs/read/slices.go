@@ -21,9 +21,9 @@ func (r *Rows) readSlices(ctx context.Context, first *source.Tx, way Way, sink S
 		return err
 	}
 	slices := &ranges{cutter: way.cutter, sink: sink, definition: definition, mayGiveUp: true}
-	readIn := func(ctx, wanted context.Context, tx *source.Tx) error {
+	readIn := func(ctx, wanted context.Context, tx *source.Tx, stay func() bool) error {
 		return tx.With(ctx, way.Settings, func() error {
-			for slices.reserve(wanted) {
+			for stay() && slices.reserve(wanted) {
 				b, err := slices.read(ctx, tx)
 				if b == nil || err != nil {
 					return err
@@ -34,9 +34,9 @@ func (r *Rows) readSlices(ctx context.Context, first *source.Tx, way Way, sink S
 		})
 	}
 
-	readers := []reader{func(ctx, wanted context.Context) error { return readIn(ctx, wanted, first) }}
+	readers := []reader{func(ctx, wanted context.Context) error { return readIn(ctx, wanted, first, always) }}
 	for range r.Parallel - 1 {
-		readers = append(readers, func(ctx, wanted context.Context) error {
+		readers = append(readers, slices.helper(first.Session, func(ctx, wanted context.Context, stay func() bool) error {
 			c := first.Session.Spare(wanted)
 			if c == nil {
 				return nil
@@ -47,11 +47,11 @@ func (r *Rows) readSlices(ctx context.Context, first *source.Tx, way Way, sink S
 				return nil
 			}
 			c.Watch(ctx)
-			if err := readIn(ctx, wanted, tx); err != nil {
+			if err := readIn(ctx, wanted, tx, stay); err != nil {
 				return err
 			}
 			return tx.End(ctx)
-		})
+		}))
 	}
 	if err := slices.run(ctx, first.Session, readers); err != nil || slices.after == nil {
 		return err

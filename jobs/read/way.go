@@ -55,12 +55,14 @@ func (r *Rows) Choose(ctx context.Context, tx *source.Tx) (Way, error) {
 }
 
 // whyAlone says why the rows cannot be shared among connections, or nothing if they can.
-func (r *Rows) whyAlone(tx *source.Tx) string {
+func (r *Rows) whyAlone(ctx context.Context, tx *source.Tx) string {
 	switch {
 	case r.Parallel < 2 || !tx.Session.HasSpare():
 		return "there is no second connection"
 	case hasInitPlan(r.Estimate):
 		return "a subquery would be computed again for each slice"
+	case tx.Session.Busy(ctx):
+		return "other sessions need the source"
 	}
 	return ""
 }
@@ -73,7 +75,7 @@ func hasInitPlan(e source.Estimate) bool {
 func streams(e source.Estimate) bool { return e.StartupCost < e.TotalCost/10 }
 
 func (r *Rows) chooseAnyOrder(ctx context.Context, tx *source.Tx) (Way, error) {
-	if why := r.whyAlone(tx); why != "" {
+	if why := r.whyAlone(ctx, tx); why != "" {
 		return oneScan(why), nil
 	}
 	whole, err := tx.Explain(ctx, r.Query.Select()) // a part has let go of the locks that show its partitions
@@ -115,7 +117,7 @@ func (r *Rows) chooseSorted(ctx context.Context, tx *source.Tx, q Query) (Way, e
 		whole = r.Estimate
 	}
 
-	why := r.whyAlone(tx)
+	why := r.whyAlone(ctx, tx)
 	switch {
 	case !q.KeyOrdered && !q.KeyDescending:
 		return oneScan("the rows are not in the order of the key"), nil

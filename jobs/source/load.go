@@ -3,7 +3,6 @@ package source
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"strconv"
 	"strings"
 	"time"
@@ -32,10 +31,8 @@ const (
 	lookTimeout     = 2 * time.Second
 )
 
-// Govern makes the sessions that ask for it keep a pace, until ctx ends. It is called before the first.
-func (s *Source) Govern(ctx context.Context, rules func(context.Context) (pace.Rules, error), log *slog.Logger) {
-	s.governor = pace.NewGovernor(ctx, s, rules, log)
-}
+// Obey makes the sessions that ask for it keep the governor's pace. It is called before the first.
+func (s *Source) Obey(governor *pace.Governor) { s.governor = governor }
 
 // Census counts the work of the server's other sessions.
 func (s *Source) Census(ctx context.Context) (pace.Census, error) {

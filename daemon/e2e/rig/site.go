@@ -32,6 +32,11 @@ func NewSiteOn(t testing.TB, db *pgtest.DB) *Site {
 	db.Exec(t, "SELECT pgexport.grant_access($1, 'app'), pgexport.grant_access($2, 'daemon')", s.App.User, s.Exporter.User)
 	db.Exec(t, "ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO "+s.Exporter.User)
 	s.Set("retry_backoff = '200 ms'")
+	// Tests share a server and its processors, so each would slow the others' exports down. The
+	// first release's schema has no pace.
+	if pgtest.Value[bool](t, db, "SELECT to_jsonb(s) ? 'pace' FROM pgexport.export_settings s") {
+		s.Set("pace = false")
+	}
 	return s
 }
 

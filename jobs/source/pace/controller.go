@@ -31,6 +31,9 @@ const (
 	backOff    = 0.5
 	riseBeside = 0.004
 	riseAlone  = 0.15
+
+	// Exports that start beside other sessions start slowest, and rise by this until one is late.
+	riseAtFirst = 0.06
 )
 
 // Census is what any login can see of a server's other sessions.
@@ -43,6 +46,7 @@ type Census struct {
 // that they have to wait. Either alone is harmless, as on a large server or beside a busy neighbour.
 type controller struct {
 	share float64
+	stage stage
 
 	open    map[string]bool // at the last look
 	commits []count         // the looks of the last commitWindow, oldest first
@@ -52,16 +56,26 @@ type controller struct {
 	recent, norm average
 }
 
+// stage is how much the controller knows of the exports that are running.
+type stage int
+
+const (
+	starting stage = iota // nothing
+	probing               // that they have delayed nobody yet
+	settled
+)
+
 type count struct {
 	at      time.Time
 	commits int64
 }
 
-func newController(first Census) *controller {
-	c := &controller{share: 1, recent: average{weight: 0.35}, norm: average{weight: 0.01}}
-	c.remember(first)
-	return c
+func newController() *controller {
+	return &controller{share: 1, recent: average{weight: 0.35}, norm: average{weight: 0.01}}
 }
+
+// restart is for when exports start after a rest.
+func (c *controller) restart() { c.share, c.stage = 1, starting }
 
 func (c *controller) remember(census Census) {
 	c.open = make(map[string]bool, len(census.Open))
@@ -72,15 +86,17 @@ func (c *controller) remember(census Census) {
 
 // inUse takes in a census, and reports whether others are using the source.
 func (c *controller) inUse(now time.Time, census Census) bool {
-	c.begun = 0
-	for _, id := range census.Open {
-		if !c.open[id] {
-			c.begun++
+	if c.open != nil { // the first look cannot tell what is new
+		c.begun = 0
+		for _, id := range census.Open {
+			if !c.open[id] {
+				c.begun++
+			}
 		}
+		c.recent.add(c.begun)
+		c.norm.add(c.begun)
 	}
 	c.remember(census)
-	c.recent.add(c.begun)
-	c.norm.add(c.begun)
 
 	c.commits = append(c.commits, count{now, census.Commits})
 	for len(c.commits) > 2 && now.Sub(c.commits[1].at) >= commitWindow {
@@ -94,15 +110,20 @@ func (c *controller) inUse(now time.Time, census Census) bool {
 // beside adjusts the share to a source that is in use. A wait for a processor shows in lateness, and
 // one for anything else, such as the disk, in transactions that pile up.
 func (c *controller) beside(lateness time.Duration) {
-	if lateness > maxLateness || c.begun > 2*c.norm.value+4 {
-		c.share = max(Slowest, c.share*backOff)
-	} else {
+	switch {
+	case c.stage == starting:
+		c.share, c.stage = Slowest, probing
+	case lateness > maxLateness || c.begun > 2*c.norm.value+4:
+		c.share, c.stage = max(Slowest, c.share*backOff), settled
+	case c.stage == probing:
+		c.share = min(1, c.share+riseAtFirst)
+	default:
 		c.share = min(1, c.share+riseBeside)
 	}
 }
 
 // alone adjusts the share to a source that nobody is known to be using.
-func (c *controller) alone() { c.share = min(1, c.share+riseAlone) }
+func (c *controller) alone() { c.share, c.stage = min(1, c.share+riseAlone), probing }
 
 // average is a moving one, which starts at its first sample.
 type average struct {

@@ -2,7 +2,6 @@ package pace
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -12,6 +11,10 @@ import (
 const (
 	lookEvery  = 200 * time.Millisecond
 	rulesEvery = time.Second
+
+	// restEvery is how often sessions are counted between exports, so that the next one knows from
+	// its start whether it has company.
+	restEvery = 3 * time.Second
 
 	// linger keeps what has been learned from one export to the next.
 	linger = 3 * time.Second
@@ -33,20 +36,21 @@ type Source interface {
 	Holds(ctx context.Context, query string) (bool, error)
 }
 
-// Governor decides the pace of one daemon's exports from one source. It looks at the source only
-// while a large export is being read.
+// Governor decides the pace of one daemon's exports from one source. It watches the source closely
+// only while a large export is being read.
 type Governor struct {
-	ctx    context.Context
 	source Source
 	rules  func(context.Context) (Rules, error)
 	log    *slog.Logger
 
 	verdict atomic.Pointer[verdict]
+	wanted  chan chan struct{} // starts a watch, and brings its looked
 
 	mu       sync.Mutex
 	users    int
 	lastUsed time.Time
-	looked   chan struct{} // closed after the first look; nil while nobody watches
+	looked   chan struct{} // closed after the watch's first look; nil between watches
+	nextTurn time.Time
 }
 
 type verdict struct {
@@ -54,13 +58,29 @@ type verdict struct {
 	smallRows int64
 }
 
-var fullSpeed = verdict{share: 1}
-
-// NewGovernor returns a Governor that works until ctx ends.
-func NewGovernor(ctx context.Context, source Source, rules func(context.Context) (Rules, error), log *slog.Logger) *Governor {
-	g := &Governor{ctx: ctx, source: source, rules: rules, log: log}
-	g.verdict.Store(&fullSpeed)
+// NewGovernor returns a Governor that slows nothing until it is Run.
+func NewGovernor(source Source, rules func(context.Context) (Rules, error), log *slog.Logger) *Governor {
+	g := &Governor{source: source, rules: rules, log: log, wanted: make(chan chan struct{}, 1)}
+	g.verdict.Store(&verdict{share: 1})
 	return g
+}
+
+// Run looks at the source until ctx ends.
+func (g *Governor) Run(ctx context.Context) {
+	w := &watch{Governor: g, controller: newController()}
+	for ctx.Err() == nil {
+		w.rest(ctx)
+		select {
+		case <-ctx.Done():
+		case <-time.After(restEvery):
+		case looked := <-g.wanted:
+			w.begin(ctx)
+			close(looked)
+			for sleep(ctx, lookEvery); ctx.Err() == nil && !g.retire(); sleep(ctx, lookEvery) {
+				w.decide(ctx)
+			}
+		}
+	}
 }
 
 // join keeps the Governor watching until leave. The channel is closed once it has a verdict.
@@ -69,7 +89,7 @@ func (g *Governor) join() <-chan struct{} {
 	defer g.mu.Unlock()
 	if g.users++; g.looked == nil {
 		g.looked = make(chan struct{})
-		go g.watch(g.looked)
+		g.wanted <- g.looked
 	}
 	return g.looked
 }
@@ -85,98 +105,38 @@ func (g *Governor) leave() {
 func (g *Governor) retire() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.ctx.Err() == nil && (g.users > 0 || time.Since(g.lastUsed) < linger) {
+	if g.users > 0 || time.Since(g.lastUsed) < linger {
 		return false
 	}
 	g.looked = nil
-	g.verdict.Store(&fullSpeed)
+	g.verdict.Store(&verdict{share: 1, smallRows: g.verdict.Load().smallRows})
 	return true
 }
 
-func (g *Governor) watch(looked chan<- struct{}) {
-	w := watch{Governor: g}
-	w.decide(g.ctx)
-	close(looked)
-	for sleep(g.ctx, lookEvery); !g.retire(); sleep(g.ctx, lookEvery) {
-		w.decide(g.ctx)
-	}
+// turn is a slowed attempt's time to run free, and so to find its full speed. Turns do not overlap,
+// and are spaced so that exports which never outlast their first keep to the share all the same.
+type turn struct {
+	from    time.Time
+	spacing float64 // how many times its length it keeps the next turn waiting
 }
 
-// watch is one stretch of looking. Whatever it cannot find out is no reason to slow down.
-type watch struct {
-	*Governor
-	controller *controller
-
-	current Rules
-	rulesAt time.Time
-	slow    bool
-
-	warnedOfLook, warnedOfQuery bool
+func (g *Governor) takeTurn(now time.Time, share float64) turn {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	t := turn{from: now, spacing: max(1, 1/(share*float64(max(g.users, 1))))}
+	if g.nextTurn.After(now) {
+		t.from = g.nextTurn
+	}
+	g.nextTurn = t.from.Add(seconds(t.spacing * measuring.Seconds()))
+	return t
 }
 
-func (w *watch) decide(ctx context.Context) {
-	if time.Since(w.rulesAt) >= rulesEvery {
-		w.readRules(ctx)
-	}
-	v := verdict{share: 1, smallRows: w.current.SmallRows}
-	if !w.current.Pace {
-		w.controller = nil
-	} else if err := w.look(ctx); err != nil {
-		w.warn(&w.warnedOfLook, "cannot see the source's load, so exports are not paced", err)
-	}
-	if w.slow {
-		v.share = Slowest
-	} else if w.controller != nil {
-		v.share = w.controller.share
-	}
-	w.verdict.Store(&v)
-}
-
-func (w *watch) readRules(ctx context.Context) {
-	if rules, err := w.rules(ctx); err == nil { // the other loops report an outage
-		w.current = rules
-	}
-	if w.slow = false; w.current.SlowWhen != "" {
-		var err error
-		if w.slow, err = w.source.Holds(ctx, w.current.SlowWhen); err != nil {
-			w.warn(&w.warnedOfQuery, "slow_when failed, and counts as false", err)
-		}
-	}
-	w.rulesAt = time.Now()
-}
-
-func (w *watch) look(ctx context.Context) error {
-	if w.controller == nil {
-		first, err := w.source.Census(ctx)
-		if err != nil {
-			return fmt.Errorf("count its sessions: %w", err)
-		}
-		w.controller = newController(first)
-	}
-	census, err := w.source.Census(ctx)
-	if err != nil {
-		w.controller = nil
-		return fmt.Errorf("count its sessions: %w", err)
-	}
-	if !w.controller.inUse(time.Now(), census) {
-		w.controller.alone()
-		return nil
-	}
-	lateness, err := w.source.Lateness(ctx)
-	if err != nil {
-		w.controller = nil
-		return fmt.Errorf("time its processors: %w", err)
-	}
-	w.controller.beside(lateness)
-	return nil
-}
-
-// warn says each thing once in a watch.
-func (w *watch) warn(said *bool, message string, err error) {
-	if !*said && w.ctx.Err() == nil {
-		w.log.Warn(message, "error", err)
-	}
-	*said = true
+// endTurn gives back what is left of a turn.
+func (g *Governor) endTurn(now time.Time, t turn) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	left := max(0, min(measuring, measuring-now.Sub(t.from)))
+	g.nextTurn = g.nextTurn.Add(-seconds(t.spacing * left.Seconds()))
 }
 
 // sleep returns early if ctx ends.

@@ -7,6 +7,7 @@ const (
 	// the source can make them.
 	settle      = 100 * time.Millisecond
 	meterWindow = 200 * time.Millisecond
+	measuring   = settle + meterWindow
 
 	// remeasure is how long a speed is believed. Finding it takes a hundredth of that.
 	remeasure = 30 * time.Second

@@ -43,11 +43,11 @@ type Throttle struct {
 	small    atomic.Bool
 	slowed   atomic.Bool
 
-	mu       sync.Mutex // held through a pause, which so stops every connection
-	firstRow time.Time
-	rows     int64
-	meter    meter
-	due      time.Time // when the bytes so far are paid for
+	mu    sync.Mutex // held through a pause, which so stops every connection
+	rows  int64
+	meter meter
+	turn  *turn     // nil unless it is finding its speed while slowed
+	due   time.Time // when the bytes so far are paid for
 }
 
 // NewThrottle starts pacing an attempt that must end within limit (0: never). It calls pausing at
@@ -63,6 +63,9 @@ func (t *Throttle) Close() {
 	}
 	if t.join.Do(func() {}); t.looked != nil {
 		t.governor.leave()
+	}
+	if t.turn != nil {
+		t.governor.endTurn(time.Now(), *t.turn)
 	}
 }
 
@@ -84,10 +87,14 @@ func (t *Throttle) BeginPart(limit time.Duration) {
 
 // Share is the share of its full speed that the attempt may have now.
 func (t *Throttle) Share() float64 {
-	if t == nil || t.small.Load() || t.atRisk.Load() {
+	if t == nil || t.small.Load() {
 		return 1
 	}
-	if from := t.partRisk.Load(); from != nil && time.Now().After(*from) {
+	return t.shareIfLarge()
+}
+
+func (t *Throttle) shareIfLarge() float64 {
+	if from := t.partRisk.Load(); t.atRisk.Load() || from != nil && time.Now().After(*from) {
 		return 1
 	}
 	return t.governor.verdict.Load().share
@@ -107,7 +114,7 @@ func (t *Throttle) Busy(ctx context.Context) bool {
 	case <-ctx.Done():
 	case <-time.After(firstLook):
 	}
-	busy := t.Share() <= busyShare
+	busy := t.shareIfLarge() <= busyShare
 	if busy {
 		t.slowed.Store(true)
 	}
@@ -117,7 +124,7 @@ func (t *Throttle) Busy(ctx context.Context) bool {
 // AwaitCalm returns true once the attempt may read on more connections, and false if ctx ends first.
 func (t *Throttle) AwaitCalm(ctx context.Context) bool {
 	if t.Busy(ctx) {
-		for ctx.Err() == nil && t.Share() < calmShare {
+		for ctx.Err() == nil && t.shareIfLarge() < calmShare {
 			sleep(ctx, lookEvery)
 		}
 	}
@@ -132,29 +139,37 @@ func (t *Throttle) Pass(ctx context.Context, rows, bytes int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := time.Now()
-	if t.rows == 0 {
-		t.firstRow = now
-	}
 	t.rows += int64(rows)
-	if now.Sub(t.firstRow) >= settle {
+	share := t.shareAt(now)
+	if !t.small.Load() {
 		t.watch()
 	}
 
-	share := t.shareAt(now)
-	if share == 1 || !t.meter.knowsSpeed(now) {
-		t.meter.note(now, rows, bytes)
+	switch {
+	case share == 1 || t.turn != nil:
+		if t.meter.note(now, rows, bytes); t.meter.knowsSpeed(now) {
+			t.turn = nil
+		}
 		t.due = now
-		return
+	case t.meter.knowsSpeed(now):
+		if earliest := now.Add(-catchUp); t.due.Before(earliest) {
+			t.due = earliest
+		}
+		t.due = t.due.Add(seconds(float64(bytes) / max(share*t.meter.byteRate.value, leastRate)))
+		t.pause(ctx, now)
+	default:
+		t.turn = new(t.governor.takeTurn(now, share))
+		t.due = t.turn.from
+		t.pause(ctx, now)
 	}
+}
+
+// pause returns when the attempt is due, or need no longer be slowed.
+func (t *Throttle) pause(ctx context.Context, now time.Time) {
 	t.meter.interrupt()
-	if earliest := now.Add(-catchUp); t.due.Before(earliest) {
-		t.due = earliest
-	}
-	t.due = t.due.Add(seconds(float64(bytes) / max(share*t.meter.byteRate.value, leastRate)))
 	if !t.due.After(now) {
 		return
 	}
-
 	t.slowed.Store(true)
 	defer t.pausing()()
 	for ; ctx.Err() == nil && t.due.After(now) && t.shareAt(now) < 1; now = time.Now() {

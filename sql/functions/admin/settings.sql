@@ -16,7 +16,10 @@ SELECT false                   AS paused,
        interval '48 hours'     AS retention,
        interval '90 days'      AS history,
        100                     AS max_schedules_per_tenant,
-       1000                    AS max_filter_cost
+       1000                    AS max_filter_cost,
+       true                    AS pace,
+       NULL                    AS slow_when,
+       NULL                    AS max_query_cost
 WHERE NOT EXISTS (SELECT FROM pgexport.stored_settings);
 
 CREATE OR REPLACE FUNCTION pgexport.update_settings()

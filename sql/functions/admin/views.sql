@@ -20,7 +20,8 @@ SELECT id, report, tenant_id, requested_by, format, worker, attempts, in_small_l
        clock_timestamp() - heartbeat_at AS heartbeat_age,
        lease_expires_at,
        backend_pids,
-       clock_timestamp() - snapshot_at AS snapshot_age
+       clock_timestamp() - snapshot_at AS snapshot_age,
+       round(coalesce(pace, 1)::numeric, 2) AS pace
 FROM pgexport.export_jobs
 WHERE status = 'running';
 

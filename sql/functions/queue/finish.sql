@@ -30,7 +30,7 @@ END $$;
 CREATE OR REPLACE FUNCTION pgexport.finish_job(
     job_id uuid, job_claim uuid, new_key text, location text, sha256 text,
     row_count bigint, byte_count bigint, data_as_of timestamptz, new_warnings jsonb, marked boolean DEFAULT false,
-    cursor_move jsonb DEFAULT NULL)
+    cursor_move jsonb DEFAULT NULL, time_spent jsonb DEFAULT NULL)
 RETURNS text LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 DECLARE
@@ -57,7 +57,7 @@ BEGIN
     UPDATE pgexport.export_jobs
     SET status = 'done', file_key = new_key, file_location = location, file_sha256 = sha256,
         rows_done = row_count, bytes_done = byte_count, as_of = data_as_of, warnings = nullif(new_warnings, 'null'),
-        error_code = NULL, error = NULL, finished_at = moment, sequence = job.sequence,
+        error_code = NULL, error = NULL, finished_at = moment, sequence = job.sequence, spent = time_spent,
         expires_at = CASE WHEN job.sequence IS NULL THEN moment + pgexport.retention_of(job) END
     FROM clock_timestamp() AS moment
     WHERE id = job.id;

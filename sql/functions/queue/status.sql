@@ -8,6 +8,7 @@ BEGIN
         NEW.lease_expires_at := NULL;
         NEW.backend_pids := NULL;
         NEW.snapshot_at := NULL;
+        NEW.pace := NULL;
     END IF;
     IF NEW.status <> 'done' THEN
         NEW.file_location := NULL;
@@ -16,6 +17,7 @@ BEGIN
     END IF;
     IF NEW.status IN ('queued', 'running') THEN
         NEW.finished_at := NULL;
+        NEW.spent := NULL;
     ELSE
         NEW.finished_at := coalesce(NEW.finished_at, clock_timestamp());
         NEW.checkpoint := NULL;
@@ -45,7 +47,8 @@ BEGIN
         INSERT INTO pgexport.export_events (job_id, kind) VALUES (NEW.id, 'expired');
     ELSE
         INSERT INTO pgexport.export_events (job_id, kind, detail)
-        VALUES (NEW.id, 'finished', jsonb_strip_nulls(jsonb_build_object('status', NEW.status, 'error_code', NEW.error_code)));
+        VALUES (NEW.id, 'finished', jsonb_strip_nulls(jsonb_build_object('status', NEW.status, 'error_code', NEW.error_code))
+                                    || coalesce(NEW.spent, '{}'));
         PERFORM pgexport.hint('export_jobs_finished', NEW.id::text);
     END CASE;
     RETURN NULL;

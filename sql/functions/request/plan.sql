@@ -68,7 +68,8 @@ DECLARE
     job pgexport.export_jobs := pgexport.stored_job(id);
 BEGIN
     RETURN CASE WHEN job.parts IS NULL THEN pgexport.plan_of_read(job, reader, abilities) ELSE pgexport.plan_of_parts(job, reader, abilities) END
-        || jsonb_build_object('format', job.format, 'compression', job.compression)
+        || jsonb_build_object('format', job.format, 'compression', job.compression,
+                              'unpaced', pgexport.times_handed_back(job.id, '{paced}') > 0)
         || CASE WHEN job.has_members THEN pgexport.plan_of_members(job) ELSE '{}' END;
 END $$;
 
@@ -116,5 +117,6 @@ BEGIN
         'options', parts.options - '{order,max_file_rows,max_file_bytes}'::text[],
         'run_as', report.run_as,
         'settings', pgexport.job_settings(report, source, job.tenant_id, job.requested_by, job.app_role),
+        'max_query_cost', coalesce(report.max_query_cost, (SELECT s.max_query_cost FROM pgexport.export_settings s)),
         'max_rows', report.max_rows) || feed;
 END $$;
