@@ -6,62 +6,21 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"pgexport/daemon/e2e/rig"
+	"pgexport/daemon/internal/destination/destinationtest"
 	"pgexport/sql/localpg"
 	"pgexport/sql/pgtest"
 )
 
-// recipe is a site that follows docs/feeds.md, and its consumer's directory.
-type recipe struct {
-	*rig.Site
-	page, dir string
-	daemon    *rig.Process
-}
-
-func newRecipe(t *testing.T) *recipe {
-	page, err := os.ReadFile(rig.Root + "/docs/feeds.md")
-	rig.Must(t, err)
-	r := &recipe{Site: rig.NewSite(t), page: string(page), dir: t.TempDir()}
-	r.DBA.Exec(t, "ALTER DEFAULT PRIVILEGES REVOKE SELECT ON TABLES FROM "+r.Exporter.User) // the page's grants must do
-	r.DBA.LoadOrders(t, 1000)
+func newMarkingRecipe(t *testing.T) *recipe {
+	r := newRecipe(t)
 	r.serve()
 	r.apply("CREATE VIEW unsent_orders")
 	return r
-}
-
-func (r *recipe) serve() {
-	r.daemon = r.Serve()
-	r.Set("public_url = 'http://" + r.daemon.HTTP + "'")
-}
-
-// block returns the page's block of code that has the text.
-func (r *recipe) block(text string) string {
-	for _, block := range regexp.MustCompile("(?s)```\\w+\n(.*?)```").FindAllStringSubmatch(r.page, -1) {
-		if strings.Contains(block[1], text) {
-			return block[1]
-		}
-	}
-	r.T.Fatalf("the page has no block with %q", text)
-	return ""
-}
-
-func (r *recipe) apply(text string) {
-	r.DBA.Exec(r.T, strings.ReplaceAll(r.block(text), "exporter", r.Exporter.User))
-	if problems := r.DBA.Psql(r.T, "-Atc", "SELECT pgexport.check_reports('"+r.Exporter.User+"')"); len(problems) > 0 {
-		r.T.Fatalf("%s", problems)
-	}
-}
-
-// night fires the schedule, and returns its job when it is done.
-func (r *recipe) night() (id string) {
-	r.DBA.Exec(r.T, "UPDATE pgexport.export_schedules SET next_run_at = now()")
-	rig.WaitUntilTrue(r.T, r.App, "SELECT next_run_at > now() FROM pgexport.export_schedules")
-	return r.WaitFor(r.NewestJob().ID, "done").ID
 }
 
 func (r *recipe) send(tenant string) (id string) {
@@ -102,7 +61,7 @@ func (r *recipe) unacknowledged() int {
 
 func TestInteropFeedRecipeInTheDocs(t *testing.T) {
 	t.Parallel()
-	r := newRecipe(t)
+	r := newMarkingRecipe(t)
 	r.night()
 	r.apply("send_order_again")
 	r.DBA.Exec(t, `
@@ -128,7 +87,7 @@ func TestInteropFeedRecipeInTheDocs(t *testing.T) {
 
 func TestInteropFeedRecipeWithTwoTenantsAndAcrossARestore(t *testing.T) {
 	t.Parallel()
-	r := newRecipe(t)
+	r := newMarkingRecipe(t)
 	r.apply("send_order_again")
 	r.page = strings.Replace(r.page, "LIMIT 100000;", "LIMIT 400;", 1)
 	r.apply("CREATE VIEW next_unsent_orders")
@@ -162,3 +121,5 @@ func TestInteropFeedRecipeWithTwoTenantsAndAcrossARestore(t *testing.T) {
 		t.Errorf("the consumer has %d rows of 1001, and left %d files", len(got), r.unacknowledged())
 	}
 }
+
+func TestInteropChangesRecipeToABucket(t *testing.T) { testChangesRecipe(t, destinationtest.Bucket) }
