@@ -79,9 +79,11 @@ func TestInteropReleasedDaemon(t *testing.T) {
 
 		// The second is plain when it is inserted, and its report is edited before it is due.
 		s.AddReport("orders", `{"name": "edited", "key_columns": ["id"]}`)
+		db.Exec(t, "INSERT INTO pgexport.export_reports (name, source, changed_column) VALUES ('changes', 'orders', 'xmin')")
 		newer := []string{
 			s.Insert(`{"report": "all_orders", "options": {"locale": "de"}, "max_attempts": 1}`),
 			s.Insert(`{"report": "edited", "run_at": "2999-01-01", "max_attempts": 1}`),
+			s.Insert(`{"report": "changes", "max_attempts": 1}`),
 		}
 		db.Exec(t, `UPDATE pgexport.export_reports SET options = '{"locale": "de"}' WHERE name = 'edited'`)
 		db.Exec(t, "UPDATE pgexport.export_jobs SET run_at = created_at WHERE report = 'edited'")

@@ -5,6 +5,7 @@ package destination
 import (
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"pgexport/daemon/internal/destination/destinationtest"
+	"pgexport/jobs/store/s3test"
 	"pgexport/sql/pgtest"
 )
 
@@ -24,6 +26,30 @@ func TestInteropServersConform(t *testing.T) {
 		if kind != "directory" {
 			t.Run(kind, func(t *testing.T) { conform(t, newPlace) })
 		}
+	}
+}
+
+func TestInteropOtherServicesTakeTheUpload(t *testing.T) {
+	t.Parallel()
+	for name, become := range map[string]func(*testing.T, *s3test.Prefix){
+		"R2":          func(_ *testing.T, p *s3test.Prefix) { p.Imitate(s3test.R2) },
+		"Google":      func(_ *testing.T, p *s3test.Prefix) { p.Imitate(s3test.Google) },
+		"Object Lock": func(_ *testing.T, p *s3test.Prefix) { p.Imitate(s3test.ObjectLock) },
+		"MinIO":       func(t *testing.T, p *s3test.Prefix) { p.MoveToMinIO(t) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			prefix := s3test.New(t)
+			become(t, prefix)
+			s := newSite(t, destinationtest.BucketAt(t, prefix, os.Getenv("AWS_ENDPOINT_URL"))) // the proxy's
+			want := map[string]string{"a.csv": noise(10<<20 + 1), "empty.csv": ""}
+			b := s.connect()
+			for name, content := range want {
+				s.put(b, name, content)
+			}
+			if !maps.Equal(s.Files(), want) {
+				t.Error("the files differ")
+			}
+		})
 	}
 }
 

@@ -64,8 +64,13 @@ func SFTP(t testing.TB, server *SSHD) *Place {
 // Bucket is a prefix on the package's S3 server, reached past its proxy.
 func Bucket(t testing.TB) *Place {
 	prefix := s3test.New(t)
+	return BucketAt(t, prefix, prefix.DirectEndpoint())
+}
+
+// BucketAt is that prefix, reached at that endpoint.
+func BucketAt(t testing.TB, prefix *s3test.Prefix, endpoint string) *Place {
 	p := &Place{
-		Destination: jobs.Destination{Name: "acme", URL: prefix.Location + "?endpoint=" + prefix.DirectEndpoint()},
+		Destination: jobs.Destination{Name: "acme", URL: prefix.Location + "?endpoint=" + endpoint},
 		Drafts:      func() int { return len(prefix.Uploads(t)) },
 		Files: func() map[string]string {
 			files := map[string]string{}
@@ -75,14 +80,19 @@ func Bucket(t testing.TB) *Place {
 			return files
 		},
 	}
+	p.SetSecret(t, KeysIn(prefix.Env))
+	return p
+}
+
+// KeysIn makes a secret's fields of the AWS variables in env.
+func KeysIn(env []string) map[string]string {
 	keys := map[string]string{}
-	for _, variable := range prefix.Env {
+	for _, variable := range env {
 		if name, value, _ := strings.Cut(variable, "="); strings.Contains(name, "ACCESS_KEY") {
 			keys[strings.ToLower(strings.TrimPrefix(name, "AWS_"))] = value
 		}
 	}
-	p.SetSecret(t, keys)
-	return p
+	return keys
 }
 
 func onDisk(t testing.TB, dir string) *Place {
