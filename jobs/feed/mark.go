@@ -145,6 +145,11 @@ func (m *Marker) markRows(ctx context.Context, rows int64) error {
 	if _, err := m.conn.Run(ctx, raiseWorkMem+"ANALYZE "+batchTable+"; SET LOCAL TimeZone TO DEFAULT"); err != nil {
 		return err
 	}
+	return givingWay(ctx, m.conn, func() error { return m.runMark(ctx, rows) })
+}
+
+// runMark runs mark_sql, and makes sure that it has marked the batch.
+func (m *Marker) runMark(ctx context.Context, rows int64) error {
 	// The extended protocol takes only one statement.
 	if _, err := m.conn.PgConn().ExecParams(ctx, m.mark.SQL, nil, nil, nil, nil).Close(); err != nil {
 		return fmt.Errorf("mark_sql: %w", err)

@@ -23,7 +23,7 @@ func setFeed(s *rig.Site, assignments string, args ...any) {
 func gatedMark(s *rig.Site) *rig.Gate {
 	s.T.Helper()
 	s.DBA.Exec(s.T, `
-		CREATE FUNCTION pass_mark_gate() RETURNS trigger LANGUAGE plpgsql
+		CREATE FUNCTION pass_mark_gate() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0
 		AS 'BEGIN PERFORM pg_advisory_lock_shared(1); PERFORM pg_advisory_unlock_shared(1); RETURN NULL; END';
 		CREATE TRIGGER gate AFTER UPDATE OF exported ON orders EXECUTE FUNCTION pass_mark_gate()`)
 	g := rig.NewGate(s.T, s.DBA)

@@ -214,6 +214,28 @@ func TestFeedMarkGivesWay(t *testing.T) {
 	wantSentOnce(s, 100)
 }
 
+func TestFeedMarkMakesNoVictimOfTheApplication(t *testing.T) {
+	t.Parallel()
+	s := rig.NewSite(t)
+	s.LoadFeed(100)
+	s.Set("yield_after = NULL")
+	s.Serve()
+
+	writer := rig.HoldOpen(t, s.DBA, "UPDATE orders SET note = 'last' WHERE id = 100")
+	id := s.Insert(rig.FeedJob)
+	// By then a mark that just waited has had its one look for a deadlock, so the next is the writer's.
+	rig.WaitUntilTrue(t, s.Exporter, `SELECT EXISTS (
+		SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'
+		AND clock_timestamp() - xact_start > 1.5 * current_setting('deadlock_timeout')::interval)`)
+	_, err := writer.Exec(t.Context(), "UPDATE orders SET note = 'first' WHERE id = 1")
+	rig.Must(t, err)
+	rig.Must(t, writer.Commit(t.Context()))
+
+	s.WaitFor(id, "done")
+	s.ExpectStory(id, "done")
+	wantSentOnce(s, 100)
+}
+
 func TestFeedRetriesADeadlock(t *testing.T) {
 	t.Parallel()
 	s := rig.NewSite(t)
@@ -222,7 +244,7 @@ func TestFeedRetriesADeadlock(t *testing.T) {
 	writer, err := s.DBA.Super(t).Conn(t).Begin(t.Context())
 	rig.Must(t, err)
 	s.DBA.Exec(t, `
-		CREATE FUNCTION take_lock() RETURNS trigger LANGUAGE plpgsql
+		CREATE FUNCTION take_lock() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0
 		AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); PERFORM pg_advisory_xact_lock(2); RETURN NULL; END';
 		CREATE TRIGGER take_lock AFTER UPDATE OF exported ON orders EXECUTE FUNCTION take_lock()`)
 	_, err = writer.Exec(t.Context(), "SET deadlock_timeout = '1h'; SELECT pg_advisory_xact_lock(2)")
