@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -22,6 +23,18 @@ func (s *Source) EstimateRows(ctx context.Context, scope Scope, query string) (r
 		return err
 	})
 	return rows, err
+}
+
+// Inspect lends a transaction like an attempt's, to plan in. It does not wait long for a lock.
+func (s *Source) Inspect(ctx context.Context, scope Scope, inspect func(context.Context, *Tx) error) error {
+	return s.readers.lend(ctx, "pgexport explain", func(ctx context.Context, c *Conn) error {
+		c.Session.source = s
+		tx, err := c.Begin(ctx, scope, BeginOptions{Settings: []Setting{LockTimeout(planningTimeout)}})
+		if err != nil {
+			return err
+		}
+		return inspect(ctx, tx)
+	})
 }
 
 // Estimate is the top node of a query's plan.
@@ -50,4 +63,17 @@ func (c *Conn) Explain(ctx context.Context, query string) (Estimate, error) {
 		return Estimate{}, fmt.Errorf("read the query's plan: %w", err)
 	}
 	return plans[0].Plan, nil
+}
+
+// PlanText is Explain for people.
+func (c *Conn) PlanText(ctx context.Context, query string) (string, error) {
+	result := c.PgConn().ExecParams(ctx, "EXPLAIN (FORMAT text) "+query, nil, nil, nil, nil).Read()
+	if result.Err != nil {
+		return "", fmt.Errorf("plan the query: %w", result.Err)
+	}
+	lines := make([]string, len(result.Rows))
+	for i, row := range result.Rows {
+		lines[i] = string(row[0])
+	}
+	return strings.Join(lines, "\n"), nil
 }

@@ -33,6 +33,9 @@ type Scope struct {
 	OverPartitions bool // Relation is a view that reads a partitioned table
 }
 
+// Zone is the time zone of the scope's transactions.
+func (s Scope) Zone() string { return cmp.Or(s.TimeZone, "UTC") }
+
 // NoWait gives up on any lock that is not free. Unlike NOWAIT, it covers the locks that planning
 // takes: on indexes, and on what LOCK refuses.
 var NoWait = Setting{"lock_timeout", "1ms"}
@@ -82,7 +85,7 @@ func (c *Conn) SetUp(scope Scope, extra ...Setting) string {
 	set(scope.Settings...)
 	set(pinnedSettings...)
 	set(c.host.settings()...)
-	set(Setting{"TimeZone", cmp.Or(scope.TimeZone, "UTC")},
+	set(Setting{"TimeZone", scope.Zone()},
 		Setting{"application_name", c.Session.Tag},
 		StatementTimeout(c.Session.backstop()))
 	if serverVersion(c) >= 17 {

@@ -24,6 +24,7 @@ type command struct {
 	Check   checkCommand   `cmd:"" help:"Try all that a daemon needs, and say how to fix what fails."`
 	Run     runCommand     `cmd:"" help:"Export a report, table or query to a file."`
 	Jobs    jobsCommand    `cmd:"" help:"List the newest jobs, or show one."`
+	Explain explainCommand `cmd:"" help:"Show a job's SQL, how it is read and why, and its plan."`
 	Cancel  cancelCommand  `cmd:"" help:"Cancel queued or running jobs."`
 	Retry   retryCommand   `cmd:"" help:"Queue failed, cancelled or expired jobs again."`
 	Pause   pauseCommand   `cmd:"" help:"Start no more jobs, or none of one report."`
