@@ -32,6 +32,8 @@ var sections = []section{
 	{"recovery", benchRecovery},
 	{"downloads", benchDownloads},
 	{"feed", benchFeed},
+	{"changes", benchChanges},
+	{"destination", benchDestination},
 	{"scale", benchScale},
 }
 
