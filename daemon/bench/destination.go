@@ -73,7 +73,8 @@ func benchDestination(r *rig, out *report) {
 
 	write("secret", must(json.Marshal(map[string]string{"private_key": sshd.PrivateKey})))
 	plain, sealed := ours("pgexport, SFTP", sshd.URL(), sshd.HostKey, "", "orders.csv"),
-		ours("pgexport, SFTP and OpenPGP", sshd.URL(), sshd.HostKey, newPublicKey(), "orders.csv.pgp")
+		ours("pgexport, SFTP and OpenPGP (one run)", sshd.URL(), sshd.HostKey, newPublicKey(), "orders.csv.pgp")
+	sealed.once = true
 	put := sftp("`sftp`, `put`", "put")
 	all := r.race(plain, put, sftp("`sftp`, `put -f`, which syncs as pgexport does", "put -f"), sealed)
 

@@ -33,7 +33,7 @@ var Kinds = map[string]func(testing.TB) *Place{
 	"directory":          Directory,
 	"s3":                 Bucket,
 	"sftp":               func(t testing.TB) *Place { return SFTP(t, NewSSHD(t, "")) },
-	"sftp, no extension": func(t testing.TB) *Place { return SFTP(t, NewSSHD(t, "-P posix-rename,fsync")) },
+	"sftp, no extension": func(t testing.TB) *Place { return SFTP(t, NewSSHD(t, "-P posix-rename,fsync,limits")) },
 }
 
 // Directory is a place under a root of its own.

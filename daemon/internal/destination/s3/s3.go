@@ -23,7 +23,7 @@ import (
 )
 
 // bufferBudget is the memory for one file's parts, unless a single part is larger.
-const bufferBudget = 16 << 20
+const bufferBudget = 12 << 20
 
 // A Bucket takes even a small file as a multipart upload, since only that can be
 // taken away from a daemon that is about to publish it.
@@ -61,7 +61,7 @@ func partSize(maxSize int64) int64 {
 
 func (b *Bucket) Write(name, uploadID string, content io.Reader, maxSize int64) (func() error, error) {
 	size := partSize(maxSize)
-	buffers := make(chan []byte, min(max(bufferBudget/size, 1), 3))
+	buffers := make(chan []byte, min(max(bufferBudget/size, 1), 2))
 	for range cap(buffers) {
 		buffers <- nil
 	}

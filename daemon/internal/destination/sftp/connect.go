@@ -73,6 +73,12 @@ func (s *Server) start(address string, config *ssh.ClientConfig) error {
 	if s.client, err = sftp.NewClient(ssh.NewClient(session, channels, requests)); err != nil {
 		return fmt.Errorf("start SFTP: %w", err)
 	}
+	// Another program may stand behind sshd, but OpenSSH's own has this extension.
+	if bytes.HasPrefix(session.ServerVersion(), []byte("SSH-2.0-OpenSSH")) && s.offers("limits") {
+		if err := sftp.MaxPacketUnchecked(openSSHWrite)(s.client); err != nil {
+			return err
+		}
+	}
 	// It is not created, since nobody would look for files in a mistyped one.
 	if _, err := s.client.Stat(s.dir); errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("the server has no directory %s; for one in the user's home, write /~/dir", s.dir)

@@ -13,8 +13,12 @@ import (
 	"github.com/pkg/sftp"
 )
 
-// window is how many writes of 32 KB are under way, as in OpenSSH's client.
-const window = 64
+const (
+	// window is how many writes are under way, as in OpenSSH's client.
+	window = 64
+	// openSSHWrite is the most that OpenSSH takes in one write. Other servers are sure to take only 32 KB.
+	openSSHWrite = 255 << 10
+)
 
 // A Server is a session with one.
 type Server struct {
