@@ -152,10 +152,8 @@ func openSample(t *testing.T, files fs.FS) {
 	if id := pgtest.Value[string](t, s.App, "SELECT pgexport.enqueue($1)", keyedRequest); id != kept.Enqueued {
 		t.Errorf("a request with its old key gave job %s, not %s", id, kept.Enqueued)
 	}
-	// A keyset job that started over would find its first row changed.
-	s.DBA.Exec(t, `
-		CREATE OR REPLACE VIEW documents AS
-		SELECT id, 42 AS tenant_id, CASE WHEN id > 1 THEN repeat(md5(id::text), 1600) END AS text, nullif(id = 190, false) AS gate FROM orders`)
+	// A checkpoint that notes its source's definition takes a restored table for a rewritten one.
+	resumes := pgtest.Value[bool](t, s.DBA, "SELECT checkpoint -> 'definition' IS NULL FROM pgexport.export_jobs WHERE id = $1", kept.Keyset)
 
 	daemon := s.Serve()
 	const statuses = "SELECT string_agg(status, ' ' ORDER BY created_at) FROM pgexport.export_jobs"
@@ -167,6 +165,9 @@ func openSample(t *testing.T, files fs.FS) {
 		if file, response := rig.Fetch(t, daemon.Via(token), http.StatusOK); hashOf(file) != hash {
 			t.Errorf("an old link gave other bytes for %s", response.Header.Get("Content-Disposition"))
 		}
+	}
+	if resumed := pgtest.Value[bool](t, s.App, "SELECT as_of < started_at FROM pgexport.export_jobs WHERE id = $1", kept.Keyset); resumed != resumes {
+		t.Errorf("the keyset job resumed: %t, want %t", resumed, resumes)
 	}
 	if !pgtest.Value[bool](t, s.App, "SELECT pgexport.acknowledge($1)", kept.FeedFile) {
 		t.Error("the feed's waiting file cannot be acknowledged")
