@@ -13,6 +13,7 @@ import (
 type report struct {
 	targets, tables strings.Builder
 	chart           []chartGroup
+	missed          bool
 }
 
 func (r *report) atMost(what string, got, limit float64, unit string) {
@@ -26,7 +27,7 @@ func (r *report) atLeast(what string, got, limit float64, unit string) {
 func (r *report) addTarget(what string, got float64, relation string, limit float64, unit string, met bool) {
 	verdict, decimals := "met", 2
 	if !met {
-		verdict = "**missed**"
+		verdict, r.missed = "**missed**", true
 	}
 	if limit >= 50 {
 		decimals = 0
@@ -52,9 +53,11 @@ func (r *report) addChart(title string, bars ...*contender) {
 	r.chart = append(r.chart, chartGroup{title, bars})
 }
 
-func (r *report) markdown() string {
-	return fmt.Sprintf("| | Measured | Target | |\n| --- | ---: | --- | --- |\n%s%s", &r.targets, &r.tables)
+func (r *report) verdicts() string {
+	return "| | Measured | Target | |\n| --- | ---: | --- | --- |\n" + r.targets.String()
 }
+
+func (r *report) markdown() string { return r.verdicts() + r.tables.String() }
 
 func cell(text string) string { return strings.ReplaceAll(text, "|", `\|`) }
 
