@@ -37,6 +37,7 @@ var sqlBlock = regexp.MustCompile("(?ms)^ *```sql\n(.*?)^ *```$")
 // and after its script in testdata, if it has one.
 func TestSQLExamplesRun(t *testing.T) {
 	first := pgtest.Empty(t)
+	first.Super(t).Exec(t, "ALTER ROLE "+first.User+" CREATEROLE")
 	for _, role := range []string{"shop", "exporter", "analyst", "grafana", "authenticated"} {
 		first.Super(t).Exec(t, "CREATE ROLE "+role+" ROLE "+first.User)
 	}

@@ -64,13 +64,6 @@ func TestInteropThePagesWorkBehindTheManualsNginxWhileTheDaemonRestarts(t *testi
 	browsertest.Sees(tab, t, "Your export is ready", "Rows: 20,000")
 }
 
-func freeAddress(t *testing.T) string {
-	t.Helper()
-	port, err := tether.FreePort()
-	rig.Must(t, err)
-	return tether.Address(port)
-}
-
 // startNginx puts the manual's snippet in front of a daemon, and returns its own address.
 func startNginx(t *testing.T, daemon string) string {
 	t.Helper()

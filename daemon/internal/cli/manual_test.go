@@ -32,9 +32,15 @@ func manual(t *testing.T) map[string]string {
 
 var flagRow = regexp.MustCompile("(?m)^\\| `--([a-z-]+)` \\| (?:`(.*?)` )?\\|")
 
+// flagList is the paragraph of flags that need no row, and have no default.
+var flagList = regexp.MustCompile("(?s)of the same name: (.*?)\n\n")
+
 // flagTable returns the defaults of the flags in a section.
 func flagTable(section string) map[string]string {
 	defaults := map[string]string{}
+	for _, flag := range regexp.MustCompile("`--([a-z-]+)`").FindAllStringSubmatch(flagList.FindString(section), -1) {
+		defaults[flag[1]] = ""
+	}
 	for _, row := range flagRow.FindAllStringSubmatch(section, -1) {
 		defaults[row[1]] = row[2]
 	}
