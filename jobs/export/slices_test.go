@@ -51,6 +51,10 @@ func TestSlicesOfAnyKey(t *testing.T) {
 	}{
 		"sparse and skewed": {"CREATE TABLE t AS SELECT CASE WHEN n % 50 = 0 THEN n * 1e14 ELSE -n END::bigint AS a" + series +
 			"; CREATE INDEX ON t (a)", []string{"a bigint"}},
+		"up to the largest integer, and a null": {"CREATE TABLE t AS SELECT nullif(2147483647 - 51000 + n, 2147483640) AS a" + series +
+			"; CREATE INDEX ON t (a)", []string{"a integer"}},
+		"sparse, then dense, then a gap": {"CREATE TABLE t AS SELECT CASE WHEN n < 2000 THEN (n - 2000) * 1e15 WHEN n < 40000 THEN n ELSE 9e18 + n END::bigint AS a" +
+			series + "; CREATE INDEX ON t (a)", []string{"a bigint"}},
 		"uuid": {"CREATE TABLE t AS SELECT md5(n::text)::uuid AS a" + series + "; CREATE INDEX ON t (a)", []string{"a uuid"}},
 		"text": {`CREATE TABLE t AS SELECT E'it''s \\ ü' || n AS a` + series + "; CREATE INDEX ON t (a)", []string{"a text"}},
 		"composite, with nulls": {"CREATE TABLE t AS SELECT nullif(n / 20000, 1) AS a, CASE WHEN n % 99 > 0 THEN n END AS b" + series +

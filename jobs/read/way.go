@@ -25,6 +25,10 @@ const (
 // would count as random reads the pages that the ranges before have already brought in.
 var keySettings = []source.Setting{{Name: "random_page_cost", Value: "0"}}
 
+// eagerWorkers lets the server share a sort among its parallel workers. The planner prices passing a
+// row between them at ten times that of reading it, and so would sort a whole table on one core.
+var eagerWorkers = source.Setting{Name: "parallel_tuple_cost", Value: "0.01"}
+
 // Way is how a query's rows are read under one snapshot.
 type Way struct {
 	Name, Why string
@@ -112,6 +116,9 @@ func (r *Rows) chooseSorted(ctx context.Context, tx *source.Tx, q Query) (Way, e
 	}
 	if !streams(whole) {
 		if maySort(whole, capacity) {
+			if r.Parallel > 1 {
+				settings = append(settings, eagerWorkers)
+			}
 			return oneScan("sorting the rows costs less than following an index", settings...), nil
 		}
 		whole = r.Estimate
@@ -134,7 +141,7 @@ func (r *Rows) chooseSorted(ctx context.Context, tx *source.Tx, q Query) (Way, e
 	err = tx.With(ctx, keySettings, func() error {
 		pays, err := slicingPays(ctx, tx, keys, int(max(1, min(rangeBytes/(whole.Width+1), whole.Rows/4, maxSpan))), whole)
 		if pays {
-			way = Way{Name: "slices of the key", Why: "an index gives the rows in order", Settings: keySettings, cutter: keys}
+			way = Way{Name: "slices of the key", Why: "an index gives the rows in order", Settings: keySettings, cutter: keys.quickest()}
 		}
 		return err
 	})
