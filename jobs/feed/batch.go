@@ -59,7 +59,7 @@ func copyToTable(ctx context.Context, tx *source.Tx, rows read.Rows, query strin
 		return nil, err
 	}
 	numbered := "SELECT pg_catalog.row_number() OVER () AS pgexport_order, r.* FROM (" + query + ") AS r"
-	tx, err := tx.Conn.Begin(ctx, tx.Scope, source.BeginOptions{
+	tx, err := tx.Begin(ctx, tx.Scope, source.BeginOptions{
 		Temporary: "CREATE TEMPORARY TABLE " + rowsTable + " ON COMMIT DROP AS " + numbered + " WITH NO DATA",
 	})
 	if err != nil {

@@ -30,13 +30,13 @@ func (r *recipe) send(tenant string) (id string) {
 // consume runs the script, and wants it to say just that, and to fail if it says anything.
 func (r *recipe) consume(complaint string) {
 	r.T.Helper()
-	var path string
+	var path []string
 	for _, program := range []string{"psql", "curl", "sha256sum"} {
-		path += filepath.Dir(pgtest.Program(r.T, program)) + ":"
+		path = append(path, filepath.Dir(pgtest.Program(r.T, program)))
 	}
 	consumer := exec.CommandContext(r.T.Context(), "sh", "-c", r.block("./inbox"))
 	consumer.Dir = r.dir
-	consumer.Env = append(localpg.Environ(), "PATH="+path+os.Getenv("PATH"), "DATABASE_URL="+r.App.URL, "no_proxy=127.0.0.1")
+	consumer.Env = append(localpg.Environ(), "PATH="+strings.Join(append(path, os.Getenv("PATH")), ":"), "DATABASE_URL="+r.App.URL, "no_proxy=127.0.0.1")
 	if output, err := consumer.CombinedOutput(); string(output) != complaint || (err == nil) != (complaint == "") {
 		r.T.Fatalf("the consumer ended with %v: %s", err, output)
 	}

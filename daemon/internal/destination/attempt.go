@@ -191,7 +191,7 @@ type watched struct {
 func (w *watched) Read(p []byte) (int, error) {
 	n, err := w.from.Read(p)
 	w.moved()
-	if err != nil && err != io.EOF {
+	if err != nil && err != io.EOF { //nolint:errorlint // only a bare io.EOF is the file's end
 		// Not wrapped: a store's lost connection can be an io.EOF, which would pass for the file's end.
 		err = errors.New(err.Error())
 	}

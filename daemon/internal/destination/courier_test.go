@@ -101,7 +101,7 @@ type gatedFile struct {
 
 func (f gatedFile) Read(p []byte) (int, error) {
 	n, err := f.ReadSeekCloser.Read(p)
-	if err == io.EOF {
+	if err == io.EOF { //nolint:errorlint // only a bare io.EOF is the file's end
 		select {
 		case <-f.gate:
 		case <-f.ctx.Done():

@@ -63,7 +63,7 @@ type verified struct {
 func (v *verified) Read(p []byte) (int, error) {
 	n, err := v.from.Read(p)
 	v.hash.Write(p[:n])
-	if err == io.EOF && hex.EncodeToString(v.hash.Sum(nil)) != v.want {
+	if err == io.EOF && hex.EncodeToString(v.hash.Sum(nil)) != v.want { //nolint:errorlint // only a bare io.EOF is the file's end
 		err = fmt.Errorf("%w: it does not have the job's file_sha256", errDamaged)
 	}
 	return n, err
