@@ -72,6 +72,7 @@ func (tx *Tx) Copy(ctx context.Context, statements string, binary bool, write Ro
 	if binary {
 		out.write = write.withoutFraming
 	}
+	tx.Session.Pace.Start(ctx)
 	if _, err := tx.PgConn().CopyTo(ctx, out, statements); err != nil {
 		return fmt.Errorf("copy rows: %w", err)
 	}

@@ -7,8 +7,8 @@ import (
 
 // Spent says where an attempt's time has gone. Each moment counts once, for the first that applies.
 type Spent struct {
-	FirstRow time.Duration // until the first row came
 	Paced    time.Duration
+	FirstRow time.Duration // until the first row came
 	Reading  time.Duration // a connection was waiting for the source
 	Writing  time.Duration // all the rest: encoding, compressing and storing
 }
@@ -36,10 +36,10 @@ func (t *timesheet) change(apply func()) {
 
 func (t *timesheet) account() *time.Duration {
 	switch {
-	case !t.hasRow:
-		return &t.spent.FirstRow
 	case t.pause > 0:
 		return &t.spent.Paced
+	case !t.hasRow:
+		return &t.spent.FirstRow
 	case t.reads > 0:
 		return &t.spent.Reading
 	default:

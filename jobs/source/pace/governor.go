@@ -16,6 +16,10 @@ const (
 	// its start whether it has company.
 	restEvery = 3 * time.Second
 
+	// turnEvery keeps slowed attempts from starting at once. Each runs free at first, until it knows
+	// its speed and its backend has filled the sockets.
+	turnEvery = 300 * time.Millisecond
+
 	// linger keeps what has been learned from one export to the next.
 	linger = 3 * time.Second
 )
@@ -113,30 +117,23 @@ func (g *Governor) retire() bool {
 	return true
 }
 
-// turn is a slowed attempt's time to run free, and so to find its full speed. Turns do not overlap,
-// and are spaced so that exports which never outlast their first keep to the share all the same.
-type turn struct {
-	from    time.Time
-	spacing float64 // how many times its length it keeps the next turn waiting
-}
-
-func (g *Governor) takeTurn(now time.Time, share float64) turn {
+// attempts counts the large ones.
+func (g *Governor) attempts() int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	t := turn{from: now, spacing: max(1, 1/(share*float64(max(g.users, 1))))}
+	return g.users
+}
+
+// takeTurn returns when a slowed attempt may start.
+func (g *Governor) takeTurn(now time.Time) time.Time {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	turn := now
 	if g.nextTurn.After(now) {
-		t.from = g.nextTurn
+		turn = g.nextTurn
 	}
-	g.nextTurn = t.from.Add(seconds(t.spacing * measuring.Seconds()))
-	return t
-}
-
-// endTurn gives back what is left of a turn.
-func (g *Governor) endTurn(now time.Time, t turn) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	left := max(0, min(measuring, measuring-now.Sub(t.from)))
-	g.nextTurn = g.nextTurn.Add(-seconds(t.spacing * left.Seconds()))
+	g.nextTurn = turn.Add(turnEvery)
+	return turn
 }
 
 // sleep returns early if ctx ends.

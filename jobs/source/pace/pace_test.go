@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -239,15 +240,46 @@ func TestASmallJobIsNotPaced(t *testing.T) {
 	})
 }
 
-func TestShortJobsInARowArePacedToo(t *testing.T) {
-	simulate(t, func(c *conditions) { crowded(c); c.rules.SmallRows = 0 }, func(w *world) {
-		var took time.Duration
-		for range 100 {
-			e := w.export(0)
-			took += e.readRows(fullSpeed / 10)
-			e.Close()
+func TestSlowedExportsStartInTurnAndShareTheSlowestPace(t *testing.T) {
+	simulate(t, crowded, func(w *world) {
+		var (
+			starts  [4]time.Time
+			shares  [4]float64
+			running sync.WaitGroup
+		)
+		for i := range starts {
+			running.Go(func() {
+				e := w.export(0)
+				defer e.Close()
+				e.Expect(1e6)
+				e.Start(w.Context())
+				starts[i] = time.Now()
+				e.readFor(2 * time.Second)
+				shares[i] = e.readFor(time.Minute)
+			})
 		}
-		w.wantSlowest("jobs of a tenth of a second", 10/took.Seconds())
+		running.Wait()
+		slices.SortFunc(starts[:], time.Time.Compare)
+		for i := range starts {
+			if i > 0 && starts[i].Sub(starts[i-1]) < 200*time.Millisecond {
+				w.Errorf("they started at %v", starts)
+			}
+			w.wantSlowest("twice the speed of each of four", 2*shares[i])
+		}
+	})
+}
+
+func TestAColdStartIsNotTakenForFullSpeed(t *testing.T) {
+	simulate(t, crowded, func(w *world) {
+		e := w.export(0)
+		defer e.Close()
+		e.Busy(w.Context())
+		for range 10 {
+			time.Sleep(10 * time.Millisecond)
+			e.step()
+		}
+		e.readFor(time.Second)
+		w.wantSlowest("afterwards", e.readFor(10*time.Second))
 	})
 }
 

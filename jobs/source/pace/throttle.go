@@ -39,6 +39,7 @@ type Throttle struct {
 
 	expected atomic.Int64              // rows
 	partRisk atomic.Pointer[time.Time] // from when the current part is at risk
+	started  atomic.Bool
 	atRisk   atomic.Bool
 	small    atomic.Bool
 	slowed   atomic.Bool
@@ -46,7 +47,6 @@ type Throttle struct {
 	mu    sync.Mutex // held through a pause, which so stops every connection
 	rows  int64
 	meter meter
-	turn  *turn     // nil unless it is finding its speed while slowed
 	due   time.Time // when the bytes so far are paid for
 }
 
@@ -63,9 +63,6 @@ func (t *Throttle) Close() {
 	}
 	if t.join.Do(func() {}); t.looked != nil {
 		t.governor.leave()
-	}
-	if t.turn != nil {
-		t.governor.endTurn(time.Now(), *t.turn)
 	}
 }
 
@@ -131,6 +128,15 @@ func (t *Throttle) AwaitCalm(ctx context.Context) bool {
 	return ctx.Err() == nil
 }
 
+// Start comes before each COPY. While the source is busy, a large attempt's first waits for its turn.
+func (t *Throttle) Start(ctx context.Context) {
+	if t == nil || t.started.Swap(true) || t.expected.Load() <= t.governor.verdict.Load().smallRows || !t.Busy(ctx) {
+		return
+	}
+	defer t.pausing()()
+	sleep(ctx, time.Until(t.governor.takeTurn(time.Now())))
+}
+
 // Pass counts rows that have been read, and pauses for as long as they came too soon.
 func (t *Throttle) Pass(ctx context.Context, rows, bytes int) {
 	if t == nil {
@@ -145,28 +151,25 @@ func (t *Throttle) Pass(ctx context.Context, rows, bytes int) {
 		t.watch()
 	}
 
-	switch {
-	case share == 1 || t.turn != nil:
-		if t.meter.note(now, rows, bytes); t.meter.knowsSpeed(now) {
-			t.turn = nil
-		}
+	switch n := t.governor.attempts(); {
+	case t.shareIfLarge() == 1:
+		t.meter.note(now, rows, bytes, n, false)
 		t.due = now
-	case t.meter.knowsSpeed(now):
+	case share == 1 || !t.meter.knowsSpeed(now): // the others are paced, so it has the source to itself
+		t.meter.note(now, rows, bytes, 1, true)
+		t.due = now
+	default:
+		t.meter.interrupt()
 		if earliest := now.Add(-catchUp); t.due.Before(earliest) {
 			t.due = earliest
 		}
-		t.due = t.due.Add(seconds(float64(bytes) / max(share*t.meter.byteRate.value, leastRate)))
-		t.pause(ctx, now)
-	default:
-		t.turn = new(t.governor.takeTurn(now, share))
-		t.due = t.turn.from
+		t.due = t.due.Add(seconds(float64(bytes) / max(share*t.meter.fullSpeed(n), leastRate)))
 		t.pause(ctx, now)
 	}
 }
 
 // pause returns when the attempt is due, or need no longer be slowed.
 func (t *Throttle) pause(ctx context.Context, now time.Time) {
-	t.meter.interrupt()
 	if !t.due.After(now) {
 		return
 	}
