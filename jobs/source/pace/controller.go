@@ -13,7 +13,7 @@ import (
 
 const (
 	// Slowest is the least share of full speed.
-	Slowest = 0.14
+	Slowest = 0.2
 
 	// The source is in use from this many commits a second, which is well above what daemons make
 	// themselves, or from this many new transactions caught in the act at an average look.
@@ -23,8 +23,9 @@ const (
 	// commitWindow is longer than the second for which a backend keeps its counts to itself.
 	commitWindow = 1500 * time.Millisecond
 
-	// maxLateness is how long a backend that has work may wait for a processor.
-	maxLateness = time.Millisecond
+	// maxLateness is how long a backend that has work may wait for a processor. The kernel favours
+	// one that has slept, so even with every processor busy, a nap is seldom a millisecond late.
+	maxLateness = 300 * time.Microsecond
 
 	// What one look does to the share. Beside other sessions it rises so slowly that it settles where
 	// about one wake-up in a hundred is late.
