@@ -34,6 +34,7 @@ var sections = []section{
 	{"feed", benchFeed},
 	{"changes", benchChanges},
 	{"destination", benchDestination},
+	{"pace", benchPace},
 	{"scale", benchScale},
 }
 

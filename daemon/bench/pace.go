@@ -1,0 +1,179 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os/exec"
+	"sync"
+	"time"
+
+	"pgexport/sql/localpg"
+)
+
+const (
+	// The two that are compared get the longer window.
+	longWindow, shortWindow = 12 * time.Second, 4 * time.Second
+
+	// startUp is how long four exports take to find their speeds, for which each runs free in turn.
+	startUp = 2 * time.Second
+
+	// rarely is how often this section asks the database, so that it is not taken for an application.
+	rarely = 25 * time.Millisecond
+)
+
+func benchPace(r *rig, out *report) {
+	check(r.pgbench("--initialize", "--scale=10", "--quiet").Run())
+	defer func() { check(r.pgbench("--initialize", "--init-steps=d").Run()) }()
+	r.exec("CHECKPOINT")
+	d := r.serve(r.database, nil)
+	defer d.stop()
+
+	idle := r.paceAlone(out)
+	flatOut := r.paceBeside(out, "Select only, flat out", idle, "--select-only")
+	steady := r.paceBeside(out, "Select only, 2,000 a second", idle, "--select-only", "--rate=2000")
+	r.paceBeside(out, "Read-write, flat out", idle)
+	r.paceVacuum(out)
+
+	out.atLeast("pgbench's throughput beside four gzip exports, against beside one psql COPY", flatOut.paced.perSecond/flatOut.psql.perSecond, 1, "×")
+	out.atMost("Its p99 at 2,000 a second, likewise", steady.paced.p99/steady.psql.p99, 1, "×")
+	out.atLeast("The exports' speed beside pgbench flat out, against idle", 100*flatOut.speed, 10, "%")
+	out.atLeast("The exports' speed beside 2,000 a second, against idle", 100*steady.speed, 10, "%")
+}
+
+func (r *rig) setPace(on bool) { r.exec("UPDATE pgexport.export_settings SET pace = $1", on) }
+
+// paceAlone returns the rows a second of four unpaced exports on an idle server.
+func (r *rig) paceAlone(out *report) float64 {
+	rows := r.rows / 2
+	four := func(pace bool) float64 {
+		r.setPace(pace)
+		began := time.Now()
+		ids := r.insertExports(4, "orders", rows)
+		r.await(ids...)
+		speed := float64(len(ids)*rows) / time.Since(began).Seconds()
+		for _, id := range ids {
+			r.fileSize(id, rows)
+		}
+		log.Printf("  four exports, pace %-5t %10.0f rows a second", pace, speed)
+		return speed
+	}
+	var unpaced, paced []float64
+	for range min(r.runs, 3) {
+		unpaced, paced = append(unpaced, four(false)), append(paced, four(true))
+	}
+	app := r.startApplication("--select-only", "--rate=10")
+	trickle := four(true)
+	app.stop()
+
+	idle := percentile(unpaced, 50)
+	out.atLeast("Four gzip exports on an idle server: speed, against `pace = false`", 100*percentile(paced, 50)/idle, 95, "%")
+	out.atLeast("The same beside 10 queries a second", 100*trickle/idle, 50, "%")
+	return idle
+}
+
+// insertExports queues n gzip exports of a report's first rows.
+func (r *rig) insertExports(n int, report string, rows int) (ids []string) {
+	job := fmt.Sprintf(`{"report": %q, "compression": "gzip", "options": {"profile": "data"}, "filters": {"id": {"lte": %d}}}`, report, rows)
+	return value[[]string](r.database, `
+		WITH job AS (INSERT INTO pgexport.export_jobs
+		             SELECT j.* FROM jsonb_populate_record(NULL::pgexport.export_jobs, $1) AS j, generate_series(1, $2) RETURNING id)
+		SELECT array_agg(id::text) FROM job`, job, n)
+}
+
+// neighbours is how the application and the paced exports fared side by side.
+type neighbours struct {
+	psql, paced service
+	speed       float64 // of the exports, against idle
+}
+
+// paceBeside gives one pgbench each kind of company in turn.
+func (r *rig) paceBeside(out *report, title string, idle float64, args ...string) neighbours {
+	app := r.startApplication(args...)
+	r.setPace(true)
+	time.Sleep(time.Second)
+	alone := during(shortWindow)
+	paced, pacedSpeed := r.exportDuring(longWindow, 4)
+	psql := r.copyDuring(longWindow)
+	r.setPace(false)
+	unpaced, unpacedSpeed := r.exportDuring(shortWindow, 8)
+	got := app.stop(alone, psql, paced, window{paced.from.Add(startUp), paced.to}, unpaced)
+
+	fmt.Fprintf(&out.tables, "\n| %s | Transactions a second | p99, ms | The exports' speed, against idle |\n| --- | ---: | ---: | ---: |\n", title)
+	for i, row := range []struct{ company, speed string }{
+		{"Alone", ""},
+		{"Beside one psql COPY", ""},
+		{"Beside four gzip exports", fmt.Sprintf("%.0f%%", 100*pacedSpeed/idle)},
+		{"The same, without their first two seconds", ""},
+		{"The same with `pace = false`", fmt.Sprintf("%.0f%%", 100*unpacedSpeed/idle)},
+	} {
+		fmt.Fprintf(&out.tables, "| %s | %s | %.2f | %s |\n", row.company, thousands(int(got[i].perSecond)), got[i].p99, row.speed)
+	}
+	return neighbours{psql: got[1], paced: got[2], speed: pacedSpeed / idle}
+}
+
+func during(d time.Duration) window {
+	from := time.Now()
+	time.Sleep(d)
+	return window{from, time.Now()}
+}
+
+// exportDuring inserts jobs, of which four run at a time, and returns their rows a second. The window
+// includes their start.
+func (r *rig) exportDuring(d time.Duration, jobs int) (_ window, speed float64) {
+	w := window{from: time.Now()}
+	ids := r.insertExports(jobs, "orders", r.rows)
+	time.Sleep(d)
+	// Progress is written with a heartbeat, so the window ends at one.
+	for due := time.Now(); w.to.Before(due); time.Sleep(rarely) {
+		check(r.conn.QueryRow(r.ctx, `SELECT coalesce(max(heartbeat_at), $2), coalesce(sum(rows_done), 0) FROM pgexport.export_jobs
+			WHERE id = ANY ($1::uuid[]) AND rows_done > 0`, ids, w.from).Scan(&w.to, &speed))
+	}
+	r.cancelAll()
+	return w, speed / w.to.Sub(w.from).Seconds()
+}
+
+// copyDuring keeps one psql copying the orders. It neither compresses nor stores them.
+func (r *rig) copyDuring(d time.Duration) window {
+	ctx, cancel := context.WithCancel(r.ctx)
+	var copying sync.WaitGroup
+	defer copying.Wait()
+	defer cancel()
+	copying.Go(func() {
+		for ctx.Err() == nil {
+			psql := exec.CommandContext(ctx, r.server.Program("psql"), "--no-psqlrc", "--dbname", r.url, "-c", plainCopySQL("orders"))
+			psql.Env = localpg.Environ()
+			if err := psql.Run(); ctx.Err() == nil {
+				check(err)
+			}
+		}
+	})
+	return during(d)
+}
+
+// paceVacuum shows what pacing costs: vacuum removes nothing that died after an export's snapshot.
+func (r *rig) paceVacuum(out *report) {
+	app := r.startApplication()
+	defer app.stop()
+	rows := r.rows / 4
+	fmt.Fprintf(&out.tables, "\n| One export of %s orders, beside read-write pgbench | Seconds | Oldest snapshot, s | Transactions that vacuum had to leave |\n| --- | ---: | ---: | ---: |\n", thousands(rows))
+	r.setPace(true)
+	time.Sleep(shortWindow) // for the daemon to see the application
+	for _, c := range []struct {
+		name, report string
+		pace         bool
+	}{{"Paced", "orders", true}, {"Paced, keyset", "orders_keyset", true}, {"`pace = false`", "orders", false}} {
+		r.setPace(c.pace)
+		began := time.Now()
+		id := r.insertExports(1, c.report, rows)[0]
+		var oldest, heldBack float64
+		for ended := false; !ended; time.Sleep(rarely) {
+			check(r.conn.QueryRow(r.ctx, `
+				SELECT greatest($2, max(extract(epoch FROM clock_timestamp() - xact_start))::float), greatest($3::float, max(age(backend_xmin))),
+				       (SELECT finished_at IS NOT NULL FROM pgexport.export_jobs WHERE id = $1)
+				FROM pg_stat_activity WHERE application_name LIKE 'pgexport job %'`, id, oldest, heldBack).Scan(&oldest, &heldBack, &ended))
+		}
+		r.fileSize(id, rows)
+		fmt.Fprintf(&out.tables, "| %s | %.1f | %.1f | %s |\n", c.name, time.Since(began).Seconds(), oldest, thousands(int(heldBack)))
+	}
+}
