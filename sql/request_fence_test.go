@@ -122,11 +122,11 @@ func TestOtherTenantsRowsChangeNoResult(t *testing.T) {
 	reports := pgtest.Value[[]string](t, r.DB, "SELECT array_agg(name ORDER BY name) FROM pgexport.export_reports")
 
 	checkAgainstModel(t, r, func(m *modelRequest) string {
-		settings := "SET app.tenant = 1; SET jit = off;"
+		settings := []string{"SET app.tenant = 1", "SET jit = off"}
 		for _, method := range []string{"seqscan", "hashjoin", "mergejoin", "nestloop"} {
-			settings += fmt.Sprintf("SET enable_%s = %s;", method, m.oneOf("on", "on", "off"))
+			settings = append(settings, fmt.Sprintf("SET enable_%s = %s", method, m.oneOf("on", "on", "off")))
 		}
-		if _, err := r.conn.Exec(t.Context(), settings); err != nil {
+		if _, err := r.conn.Exec(t.Context(), strings.Join(settings, ";")); err != nil {
 			m.Fatal(err)
 		}
 		return m.oneOf(reports...)

@@ -185,7 +185,7 @@ func TestCSVForImporters(t *testing.T) {
 	} {
 		c.format, c.Dialect = "csv", c.dialect
 		file, warnings := c.run(t, conn)
-		if encoding, err := htmlindex.Get(c.dialect.Encoding); err == nil {
+		if encoding, err := htmlindex.Get(c.Encoding); err == nil {
 			file, err = encoding.NewDecoder().Bytes(file)
 			must(t, err)
 		}

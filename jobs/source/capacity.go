@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"fmt"
+	"strings"
 )
 
 // Capacity is what the server allows this transaction, in kilobytes.
@@ -50,10 +51,10 @@ func (tx *Tx) With(ctx context.Context, settings []Setting, work func() error) e
 	if err := work(); err != nil {
 		return err
 	}
-	var reset string
+	var reset strings.Builder
 	for _, s := range settings {
-		reset += "SET LOCAL " + s.Name + " TO DEFAULT;"
+		reset.WriteString("SET LOCAL " + s.Name + " TO DEFAULT;")
 	}
-	_, err := tx.Run(ctx, reset)
+	_, err := tx.Run(ctx, reset.String())
 	return err
 }

@@ -51,7 +51,7 @@ func (c *checkup) explain(ctx context.Context, query string, plan export.Read) (
 	if err != nil {
 		return step{}, err
 	}
-	defer tx.Rollback(ctx) //nolint:errcheck // it has written nothing
+	defer tx.Rollback(ctx)
 
 	// The nested loops that remain are those whose inner side depends on the outer row.
 	settings := slices.Concat(plan.Settings, []source.Setting{{Name: "enable_nestloop", Value: "off"}, {Name: "jit", Value: "off"}})

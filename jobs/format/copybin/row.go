@@ -81,8 +81,9 @@ func ParseArray(b []byte) (Array, error) {
 // Elements yields them in storage order, with nil for NULL.
 func (a Array) Elements(yield func(int, []byte) bool) {
 	var element []byte
+	rest := a.elements
 	for i := range a.Len {
-		if element, a.elements, _ = cutField(a.elements); !yield(i, element) {
+		if element, rest, _ = cutField(rest); !yield(i, element) {
 			return
 		}
 	}

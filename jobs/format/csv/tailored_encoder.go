@@ -51,11 +51,9 @@ func (e *tailor) WriteRow(row []byte) error {
 	rest := bytes.TrimSuffix(row, []byte("\n"))
 	hasEscapes := bytes.IndexByte(rest, '\\') >= 0
 	for i := range e.columns {
-		field := rest
-		if end := bytes.IndexByte(rest, '\t'); end >= 0 != (i < len(e.columns)-1) {
+		field, after, more := bytes.Cut(rest, []byte("\t"))
+		if rest = after; more != (i < len(e.columns)-1) {
 			return errMalformed
-		} else if end >= 0 {
-			field, rest = rest[:end], rest[end+1:]
 		}
 		switch c := &e.columns[i]; {
 		case !hasEscapes:

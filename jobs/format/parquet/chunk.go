@@ -17,6 +17,8 @@ import (
 	"pgexport/jobs/format/table"
 )
 
+const plainDictionary = meta.PlainDictionary //nolint:staticcheck // version 1 pages have it, and every reader knows it
+
 // chunk is a column's share of a row group: its finished pages.
 type chunk struct {
 	pages         pieces
@@ -57,7 +59,7 @@ func (k *chunk) add(c *column, p *page, compressor *zstd.Encoder) error {
 	case err != nil:
 		return err
 	case c.indexed():
-		about.Encoding = meta.PlainDictionary
+		about.Encoding = plainDictionary
 		body = append(body, indexes(k.values-k.nulls, p.held))
 		k.dictionary, p.values = append(k.dictionary, p.values), nil
 	case c.physical == meta.Boolean:
@@ -138,13 +140,13 @@ func (k *chunk) finish(c *column, offset int64, compressor *zstd.Encoder) (meta.
 		NumValues: k.values, DataPageOffset: offset, Statistics: meta.Statistics{NullCount: k.nulls},
 	}
 	if c.indexed() {
-		entries := meta.DictionaryPageHeader{NumValues: int32(k.values - k.nulls), Encoding: meta.PlainDictionary}
+		entries := meta.DictionaryPageHeader{NumValues: int32(k.values - k.nulls), Encoding: plainDictionary}
 		page, err := k.compress(c, meta.PageHeader{Type: meta.DictionaryPage, DictionaryPageHeader: thrift.New(entries)}, k.dictionary, compressor)
 		if err != nil {
 			return about, err
 		}
 		k.pages = append(page, k.pages...)
-		about.Encoding[0], about.DictionaryPageOffset, about.DataPageOffset = meta.PlainDictionary, offset, offset+int64(page.size())
+		about.Encoding[0], about.DictionaryPageOffset, about.DataPageOffset = plainDictionary, offset, offset+int64(page.size())
 	}
 	about.TotalUncompressedSize, about.TotalCompressedSize = k.uncompressed, int64(k.pages.size())
 	if !k.bounds.unknown {

@@ -98,7 +98,7 @@ func (s shop) firstRows(ctx context.Context, p *page) error {
 	if err != nil {
 		return err
 	}
-	defer tx.Rollback(ctx) //nolint:errcheck // a failed connection is dropped
+	defer tx.Rollback(ctx)
 
 	job := p.Job
 	job.RequestedBy = "" // looking is outside max_jobs_per_minute
