@@ -103,7 +103,7 @@ func TestInteropDashboardAndRules(t *testing.T) {
 		"Rows published": {positive}, "Bytes published": {positive}, "Answers to links": {positive},
 
 		"Workers": {2}, "Workers 2": {2}, "Oldest snapshot": {positive, positive},
-		"Memory": {positive, positive}, "CPU": {positive, positive}, "Versions": {2}, "Store": {stored},
+		"Memory": {positive, positive}, "CPU": {positive, positive}, "Versions": {2}, "Store": {stored}, "Pace": {1, 1},
 	})
 
 	rules := prometheus.rules()
