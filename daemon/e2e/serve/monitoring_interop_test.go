@@ -31,10 +31,11 @@ func TestInteropDashboardAndRules(t *testing.T) {
 		INSERT INTO pgexport.notices (job_id, kind, payload, due_at) VALUES (gen_random_uuid(), 'mail', '{}', 'infinity');
 		INSERT INTO pgexport.loose_files VALUES ('file', 'a lost store', gen_random_uuid(), NULL, now() - interval '1 hour')`)
 
-	// The watchdog passes over a job whose row is locked.
+	// The watchdog passes over a job whose row is locked. Each has a worker of its own, since a job
+	// that died in company is not failed.
 	staleJob := func() (release func()) {
 		id := s.Insert(`{"report": "all_orders", "max_attempts": 1}`)
-		s.Exporter.Exec(t, "SELECT pgexport.claim_job('dead', 'a lost store', '1 ms', only_job => $1)", id)
+		s.Exporter.Exec(t, "SELECT pgexport.claim_job($2, 'a lost store', '1 ms', only_job => $1)", id, "dead "+id)
 		lock := rig.HoldOpen(t, s.DBA, "SELECT FROM pgexport.export_jobs WHERE id = $1 FOR UPDATE", id)
 		return func() { rig.Must(t, lock.Rollback(t.Context())) }
 	}
@@ -113,6 +114,7 @@ func TestInteropDashboardAndRules(t *testing.T) {
 		"pgexport:jobs_finished:increase15m": {1, 1, 3, 4}, "pgexport:jobs_failed:increase15m": {1, 3},
 
 		"PgexportNoDaemon": {}, "PgexportDatabaseDown": {}, "PgexportDaemonDown": {},
+		"PgexportCopyHeld": {}, "PgexportDaemonCutOff": {}, "PgexportOutage": {},
 		"PgexportQueueWaiting": {positive}, "PgexportStaleJobs": {1}, "PgexportOldSnapshot": {positive},
 		"PgexportFailureRate": {4.0 / 9}, "PgexportReportFailing": {1, 3},
 		"PgexportListenerDown": {0}, "PgexportOverdueFiles": {1}, "PgexportNoticesStuck": {1},
