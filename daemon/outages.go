@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
@@ -24,10 +23,12 @@ type prober struct {
 	loop
 	what  jobs.Dependency
 	probe func(context.Context) error
+	tidy  func(context.Context) // removes what a probe has left; may be nil
 
 	probing sync.Mutex
 	doubted atomic.Bool
 	cause   atomic.Pointer[error] // nil unless there is an outage
+	endedAt time.Time             // of the last outage; guarded by probing
 }
 
 // probers are one for each dependency.
@@ -38,37 +39,41 @@ func newProbers(s *shared) probers {
 		interval := min(2*time.Second, s.config.Lease/6)
 		return &prober{loop: loop{s, "probing the " + string(what), interval, nil}, what: what, probe: probe}
 	}
-	name := rand.Text()
-	return probers{
-		source:   newProber(jobs.Source, s.source.Probe),
-		database: newProber(jobs.Database, s.primary.Probe),
-		store:    newProber(jobs.Store, func(ctx context.Context) error { return store.Probe(ctx, s.store, name) }),
-	}
+	file := store.NewProbe(s.store)
+	ps := probers{newProber(jobs.Source, s.source.Probe), newProber(jobs.Database, s.primary.Probe), newProber(jobs.Store, file.Try)}
+	ps.store.tidy = file.Tidy
+	return ps
 }
 
 func (p *prober) run(ctx context.Context) { p.repeat(ctx, p.runOnce) }
 
 func (p *prober) runOnce(ctx context.Context) error {
+	p.probing.Lock()
+	defer p.probing.Unlock()
 	if p.doubted.Swap(false) || p.down() {
-		p.probing.Lock()
-		defer p.probing.Unlock()
 		p.update(ctx)
+	} else if p.tidy != nil {
+		limited, cancel := context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+		p.tidy(limited)
 	}
 	return nil
 }
 
 func (p *prober) down() bool { return p.cause.Load() != nil }
 
-// confirm reports whether there is an outage, and probes unless it is known.
-func (p *prober) confirm(ctx context.Context) bool {
+// confirm reports whether there has been an outage since a moment, and probes unless that is known.
+// An attempt can be slow to fail, so the outage that failed it may be over by now.
+func (p *prober) confirm(ctx context.Context, since time.Time) bool {
 	if p.down() {
 		return true
 	}
 	p.probing.Lock()
 	defer p.probing.Unlock()
-	if !p.down() {
-		p.update(ctx)
+	if p.down() || p.endedAt.After(since) {
+		return true
 	}
+	p.update(ctx)
 	return p.down()
 }
 
@@ -85,6 +90,7 @@ func (p *prober) update(ctx context.Context) {
 			p.wakeAnnouncer.raise()
 		}
 	case p.cause.Swap(nil) != nil:
+		p.endedAt = time.Now()
 		p.log.Info("the " + string(p.what) + " can be reached again")
 		raise(p.wakeAnnouncer, p.wakeClaimer)
 	}
@@ -123,19 +129,19 @@ func (s *shared) claimant() (_ jobs.Worker, able bool) {
 
 // excuse turns a failure into a hand back if the job is not to blame. A store that takes a
 // probe has refused this file alone, and a server that answers one has ended this query alone.
-func (w *worker) excuse(failure error) error {
+func (w *worker) excuse(failure error, began time.Time) error {
 	if _, handedBack := errors.AsType[handBackError](failure); handedBack {
 		return failure
 	}
 	switch errorCode(w.job, failure) {
 	case jobs.StorageFailed:
-		if w.probers.store.confirm(w.ctx) {
+		if w.probers.store.confirm(w.ctx, began) {
 			return handBackError(jobs.Outage)
 		}
 	case jobs.DatabaseUnavailable:
-		down := !w.sourceless && w.probers.source.confirm(w.ctx)
+		down := !w.sourceless && w.probers.source.confirm(w.ctx, began)
 		if !down || !w.config.hasOwnSource() {
-			down = w.probers.database.confirm(w.ctx) || down
+			down = w.probers.database.confirm(w.ctx, began) || down
 		}
 		switch _, refused := errors.AsType[*pgconn.ConnectError](failure); {
 		case down && refused:

@@ -37,7 +37,7 @@ func (w *worker) run(ctx context.Context) {
 	began := time.Now()
 	w.log.Info("job started", "format", w.job.Format, "lane", w.lane)
 	w.metrics.Started(w.job)
-	w.conclude(ctx, w.excuse(w.export()), began)
+	w.conclude(ctx, w.excuse(w.export(), began), began)
 }
 
 // export turns the job into a file, within the limits of the job and its lane.

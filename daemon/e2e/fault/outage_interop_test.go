@@ -36,9 +36,10 @@ func TestInteropAJobThatRunsItsDaemonOutOfMemoryFailsAlone(t *testing.T) {
 	daemon := d.Serve(rig.ShortLease)
 	d.Gate.WaitFor(2)
 
+	// The limit refuses only the allocation after the one that passes it, so there are two rows.
 	guilty := pgtest.Value[string](t, d.DBA, `
 		INSERT INTO pgexport.export_jobs (query, format, max_attempts, priority)
-		VALUES ($$SELECT repeat(repeat('x', 1000), n) FROM generate_series(300000, 300000) AS n$$, 'parquet', 2, 1) RETURNING id`)
+		VALUES ($$SELECT repeat(repeat('x', 1000), n) FROM generate_series(400000, 410000, 10000) AS n$$, 'parquet', 2, 1) RETURNING id`)
 	// The neighbours stand at the gate until then, so they would die with it each time.
 	pgtest.Eventually(t, "the guilty job fails", func() bool {
 		if !daemon.Alive() {
