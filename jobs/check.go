@@ -42,7 +42,7 @@ type Probe struct {
 
 // Probes returns one for each report, as that tenant.
 func (db *DB) Probes(ctx context.Context, tenant string) ([]Probe, error) {
-	return call[Probe](ctx, db, "SELECT * FROM pgexport.report_probes($1)", tenant)
+	return call[Probe](ctx, db, "SELECT * FROM pgexport.report_probes($1, $2)", tenant, Abilities())
 }
 
 // Doubts are what may be amiss in a report that can be read. Either may be empty.

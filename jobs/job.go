@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -26,7 +27,8 @@ const (
 // Job is a row of export_jobs as those who watch it see it, with null as the zero value.
 type Job struct {
 	ID            string
-	Report        string // empty for a query
+	Report        string // empty for a query, and for parts
+	HasParts      bool
 	TenantID      string
 	Format        string
 	Compression   string
@@ -46,12 +48,20 @@ type Job struct {
 }
 
 const jobColumns = `id, coalesce(report, '') AS report, coalesce(tenant_id, '') AS tenant_id, format, compression,
-	has_members IS TRUE AS has_members,
+	has_members IS TRUE AS has_members, parts IS NOT NULL AS has_parts,
 	status, CASE status WHEN 'queued' THEN coalesce(pgexport.waiting_for(id), '') ELSE '' END AS waiting_for,
 	rows_done, coalesce(rows_estimated, 0) AS rows_estimated, bytes_done, created_at,
 	coalesce(error_code, '') AS error_code, coalesce(error, '') AS error, warnings, coalesce(sequence, 0) AS sequence,
 	coalesce(store_id, '') AS store_id, coalesce(file_key, '') AS file_key,
 	coalesce(file_location, '') AS file_location, coalesce(file_sha256, '') AS file_sha256`
+
+// Subject says what is exported, for people.
+func (j Job) Subject() string {
+	if j.HasParts {
+		return "(parts)"
+	}
+	return cmp.Or(j.Report, "(query)")
+}
 
 // Ended reports whether the job is known to be over.
 func (j Job) Ended() bool {

@@ -50,6 +50,7 @@ func TestCheckReadsEveryReport(t *testing.T) {
 		SELECT name, name FROM unnest('{secret, shrunk, unfilled, since, fussy}'::text[]) AS name;
 		INSERT INTO pgexport.export_reports (name, source, tenant_setting) VALUES ('guarded', 'guarded', 'app.tenant');
 		INSERT INTO pgexport.export_reports (name, source, run_as) VALUES ('other', 'orders', '`+reader.User+`');
+		UPDATE pgexport.export_reports SET changed_column = 'xmin', max_query_cost = 1e9 WHERE name = 'secret'; -- newer than the first release
 		ALTER TABLE shrunk DROP gone`)
 
 	findings := s.Check(1, []string{

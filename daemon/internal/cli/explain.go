@@ -74,7 +74,7 @@ func explanationText(e export.Explanation) string {
 	for i, s := range e.Settings {
 		settings[i] = s.Name + " = " + s.Value
 	}
-	cost := fmt.Sprintf("%.2f, for about %s", e.Cost, terminal.CountRows(e.Rows))
+	cost := fmt.Sprintf("%.2f under the server's own settings, for about %s", e.Cost, terminal.CountRows(e.Rows))
 	if e.MaxCost > 0 {
 		cost += fmt.Sprintf("; max_query_cost is %.2f", e.MaxCost)
 		if e.Cost > e.MaxCost {

@@ -77,7 +77,7 @@ func (c *jobsCommand) list(ctx context.Context, s *session.Session) error {
 	table := [][]string{{"ID", "CREATED", "REPORT", "TENANT", "FORMAT", "ROWS", "SIZE", "STATUS"}}
 	for _, job := range found {
 		table = append(table, []string{
-			job.ID[:session.ShortID], humanize.Time(job.CreatedAt), cmp.Or(job.Report, "(query)"), cmp.Or(job.TenantID, "-"),
+			job.ID[:session.ShortID], humanize.Time(job.CreatedAt), job.Subject(), cmp.Or(job.TenantID, "-"),
 			job.Format, humanize.Comma(job.RowsDone), terminal.CountBytes(job.BytesDone), statusText(job),
 		})
 	}

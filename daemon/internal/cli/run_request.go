@@ -17,6 +17,7 @@ type requestFlags struct {
 	Params        jsonText          `group:"Rows" placeholder:"JSON" help:"The arguments of a report on a function."`
 	Columns       []string          `group:"Rows" placeholder:"NAME" help:"Which columns, in what order."`
 	OrderBy       []string          `group:"Rows" placeholder:"SORT" help:"Such as 'total desc,id'."`
+	Order         string            `group:"Rows" help:"key, or any for whichever is quickest."`
 	RequestedBy   string            `group:"Rows" placeholder:"USER" help:"Whom the export is for."`
 	AppRole       string            `group:"Rows" placeholder:"ROLE" help:"That user's role in the application."`
 	Format        string            `group:"File" help:"csv, xlsx, jsonl or parquet. Default: by the output's extension, or csv."`
@@ -58,7 +59,7 @@ func (f requestFlags) request(output string) (jobs.Request, error) {
 		Params: json.RawMessage(f.Params), Columns: trimmed(f.Columns), Labels: f.Label, OrderBy: f.OrderBy,
 		Format: f.Format, Compression: f.Compression,
 		Options: jobs.Options{
-			TimeZone: f.TimeZone, Profile: f.Profile, Delimiter: f.Delimiter, MaxFileRows: f.MaxFileRows, MaxFileBytes: f.MaxFileBytes,
+			TimeZone: f.TimeZone, Order: f.Order, Profile: f.Profile, Delimiter: f.Delimiter, MaxFileRows: f.MaxFileRows, MaxFileBytes: f.MaxFileBytes,
 			Decimal: f.Decimal, Header: f.Header, SheetName: f.SheetName, Locale: f.Locale, PortableTypes: f.PortableTypes,
 			DateFormat: f.DateFormat, Title: f.Title,
 			Encoding: f.Encoding, BOM: f.BOM, Quote: f.Quote, Null: f.Null, LineEnding: f.LineEnding,
@@ -98,8 +99,9 @@ func (j *jsonText) UnmarshalText(text []byte) error {
 type filter struct{ json.RawMessage }
 
 var (
-	comparison = regexp.MustCompile(`(?s)^\s*([^=!<>]+?)\s*(==|=|!=|<>|>=|<=|>|<)\s*(.*?)\s*$`)
+	comparison = regexp.MustCompile(`(?s)^((?:->|[^=!<>])+)(==|=|!=|<>|>=|<=|>|<)\s*(.*?)\s*$`)
 	operators  = map[string]string{"=": "eq", "==": "eq", "!=": "ne", "<>": "ne", ">": "gt", ">=": "gte", "<": "lt", "<=": "lte"}
+	jsonScalar = regexp.MustCompile(`^(true|false|-?(0|[1-9]\d*)(\.\d+)?)$`)
 	// sqlValue is what someone who thinks in SQL writes, and would not mean as text.
 	sqlValue = regexp.MustCompile(`(?is)^(null|'.*|".*|[<>=].*)$`)
 )
@@ -112,10 +114,23 @@ func (f *filter) UnmarshalText(text []byte) (err error) {
 	if parts == nil {
 		return fmt.Errorf(`%q is not a comparison such as status=paid or 'total>=100', nor JSON such as '{"id": [1, 2]}'`, text)
 	}
-	column, operator, value := parts[1], operators[parts[2]], parts[3]
+	column, operator, value := strings.TrimSpace(parts[1]), operators[parts[2]], parts[3]
 	if value == "" || sqlValue.MatchString(value) {
 		return fmt.Errorf(`%q is ambiguous: write the value bare, as in status=paid, or give JSON, such as '{%q: null}'`, text, column)
 	}
-	f.RawMessage, err = json.Marshal(map[string]map[string]string{column: {operator: value}})
+	operand, _ := json.Marshal(value) // any string can be
+	if strings.Contains(column, "->") && jsonScalar.MatchString(value) {
+		operator, operand = typedForField(operator, value)
+	}
+	f.RawMessage, err = json.Marshal(map[string]map[string]json.RawMessage{column: {operator: operand}})
 	return err
+}
+
+// typedForField is for a field inside JSON, which is compared as the type that it is given. A bare
+// 10 equals both the number and the text, and is a number in a bound.
+func typedForField(operator, value string) (string, json.RawMessage) {
+	if list, equality := map[string]string{"eq": "in", "ne": "not_in"}[operator]; equality {
+		return list, fmt.Appendf(nil, "[%s, %[1]q]", value)
+	}
+	return operator, json.RawMessage(value)
 }

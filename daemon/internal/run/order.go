@@ -73,7 +73,7 @@ func (t Task) existingOrder(ctx context.Context, s *session.Session, all session
 		return order{}, exit.Errorf(exit.Usage, "%s does not fit job %s, which has the format %s and the compression %s",
 			t.Output, job.ID, job.Format, job.Compression)
 	}
-	o := order{label: cmp.Or(job.Report, "query"), existingJob: job.ID, ended: job.Ended()}
+	o := order{label: job.Subject(), existingJob: job.ID, ended: job.Ended()}
 	o.Format, o.Compression = job.Format, job.Compression
 	o.report, _ = all.Find(job.Report)
 	return o, nil

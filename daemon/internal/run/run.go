@@ -162,7 +162,7 @@ var remedies = map[jobs.ErrorCode]string{
 	jobs.PermissionDenied: "Rows are read as the report's run_as, or else as the daemon's source login. Grant it what it lacks.",
 	jobs.ReportBroken:     "`pgexport check` shows what no longer fits.",
 	jobs.TooManyRows:      "Filter the rows, or raise the report's max_rows.",
-	jobs.TooCostly:        "Filter the rows, or raise max_query_cost in the report or the settings.",
+	jobs.TooCostly:        "Ask for fewer rows, or raise max_query_cost in the report or the settings.",
 	jobs.Timeout:          "Filter the rows, or raise max_duration in the report or the settings.",
 	jobs.MarkFailed:       "No row was marked. `pgexport check` tries the report's mark_sql.",
 	jobs.StorageFailed:    "`pgexport check`, with the daemon's flags, tries its storage.",

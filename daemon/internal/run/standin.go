@@ -45,7 +45,7 @@ func newStandIn(ctx context.Context, s *session.Session, config daemon.Config, o
 	case !s.Can.Daemon:
 		w.unable = s.Needs("daemon", "no daemon is up: start `pgexport serve`. Exporting without one")
 	case w.files == nil && o.report.Feed:
-		w.unable = exit.Errorf(exit.Usage, "no daemon is up, and %s marks its rows as sent, so its file must be kept: %s", o.report.Name, remedy)
+		w.unable = exit.Errorf(exit.Usage, "no daemon is up, and %s is a feed, so its file must be kept: %s", o.report.Name, remedy)
 	case w.files == nil && o.Destination != "":
 		w.unable = exit.Errorf(exit.Usage, "no daemon is up, and the file must be kept until one delivers it: %s", remedy)
 	case w.files == nil && o.existingJob != "":
