@@ -4,7 +4,7 @@ package fault
 
 import (
 	"os/exec"
-	"strings"
+	"regexp"
 	"testing"
 
 	"pgexport/daemon/e2e/rig"
@@ -43,7 +43,7 @@ func TestInteropAJobThatRunsItsDaemonOutOfMemoryFailsAlone(t *testing.T) {
 	// The neighbours stand at the gate until then, so they would die with it each time.
 	pgtest.Eventually(t, "the guilty job fails", func() bool {
 		if !daemon.Alive() {
-			if !strings.Contains(daemon.Log(), "memory") {
+			if !regexp.MustCompile("memory|pthread_create").MatchString(daemon.Log()) { // a thread's stack counts too
 				t.Fatal("the daemon died of something else")
 			}
 			daemon = d.Serve(rig.ShortLease)

@@ -113,7 +113,7 @@ func newSoak(t *testing.T) *soak {
 		VALUES ('slow', 'slow', '{id}', true, 'snapshot'), ('keyset', 'orders', '{id}', true, 'keyset');
 		ANALYZE orders`, soakTenants))
 	s.makeShapes()
-	s.Set(fmt.Sprintf(`max_running = %d, max_running_per_tenant = %d, small_rows = 500,
+	s.Set(fmt.Sprintf(`max_running = %d, max_running_per_tenant = %d, small_rows = 500, pace = true,
 		yield_after = '100 ms', retry_backoff = '2 ms'`, soakMaxRunning, soakMaxRunningTenant))
 
 	dropRoot(s.Site)

@@ -13,7 +13,7 @@ import (
 
 const (
 	// Slowest is the least share of full speed.
-	Slowest = 0.2
+	Slowest = 0.15
 
 	// The source is in use from this many commits a second, which is well above what daemons make
 	// themselves, or from this many new transactions caught in the act at an average look.
