@@ -21,6 +21,8 @@ import (
 
 var keepRelease = flag.String("keep-release", "", "save this build's rows and files in testdata/releases, under this name")
 
+const firstRelease = "4ade60c.zip"
+
 // sample says what to expect of the dump.sql and the store beside it.
 type sample struct {
 	Links        map[string]string // from a token to its file's hash, also of jobs that are not yet done
@@ -111,7 +113,10 @@ func TestReleasedDataOpens(t *testing.T) {
 			archive, err := zip.OpenReader("testdata/releases/" + release.Name())
 			rig.Must(t, err)
 			defer archive.Close()
-			openSample(t, archive)
+			s := openSample(t, archive)
+			if release.Name() == firstRelease && !pgtest.Value[bool](t, s.App, "SELECT max_filter_cost IS NULL FROM pgexport.export_settings") {
+				t.Error("the upgrade has put a limit on filters")
+			}
 		})
 	}
 }
@@ -140,7 +145,7 @@ func restoreSample(t *testing.T, files fs.FS) (*rig.Site, sample) {
 	return s, rig.DecodeOutput[sample](t, string(expected))
 }
 
-func openSample(t *testing.T, files fs.FS) {
+func openSample(t *testing.T, files fs.FS) *rig.Site {
 	s, kept := restoreSample(t, files)
 	// The dump has no grants, which left every function open to PUBLIC.
 	if pgtest.Value[bool](t, s.DBA, "SELECT has_function_privilege('public', 'pgexport.level_adhoc()', 'EXECUTE')") {
@@ -176,4 +181,5 @@ func openSample(t *testing.T, files fs.FS) {
 		t.Error("the schedule did not go on with the feed's third file")
 	}
 	s.WaitUntilTidy()
+	return s
 }
