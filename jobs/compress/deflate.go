@@ -35,7 +35,8 @@ const (
 var lastBlock = []byte{1, 0, 0, 0xff, 0xff}
 
 // spareWriters are shared by all streams: each is large, and is needed only while a block is compressed.
-var spareWriters [Balanced + 1]sync.Pool
+// A sync.Pool would keep one for each thread, and make them anew after each collection.
+var spareWriters = [...]chan *flate.Writer{Fastest: make(chan *flate.Writer, ringBlocks()), Balanced: make(chan *flate.Writer, ringBlocks())}
 
 // deflater writes one deflate stream, compressing several blocks of it at once.
 // Each block ends in a sync flush, on a byte boundary, so they join by concatenation.
@@ -128,13 +129,20 @@ func (d *deflater) Close() error {
 }
 
 func (b *block) compress(level Level) (err error) {
-	w, spare := spareWriters[level].Get().(*flate.Writer)
-	if !spare {
+	var w *flate.Writer
+	select {
+	case w = <-spareWriters[level]:
+	default:
 		if w, err = flate.NewWriter(nil, int(level)); err != nil {
 			return err
 		}
 	}
-	defer spareWriters[level].Put(w)
+	defer func() {
+		select {
+		case spareWriters[level] <- w:
+		default:
+		}
+	}()
 	w.ResetDict(&b.out, b.window)
 	if _, err := w.Write(b.in); err != nil {
 		return err
