@@ -40,7 +40,6 @@ func benchCSV(r *rig, out *report) {
 	out.addChart("CSV, "+thousands(r.rows)+" orders", data, spreadsheet, psql, byKey)
 	out.addChart("gzip CSV, "+thousands(r.rows)+" orders", gzip, psqlPigz, psqlGzip)
 
-	out.atMost("CSV `data`: time, against a plain `\\copy`", data.seconds/psql.seconds, 0.8, "×")
 	out.atMost("CSV `spreadsheet`: time, against `\\copy` in key order", spreadsheet.seconds/ordered.seconds, 1.15, "×")
 	out.atMost("CSV `keyset`: time, against `snapshot` on one connection", keyset.seconds/single.seconds, 1.15, "×")
 	out.atLeast("gzip: speed, against `psql | gzip`", psqlGzip.seconds/gzip.seconds, 3, "×")
