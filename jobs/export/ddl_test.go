@@ -79,6 +79,13 @@ func TestDDLBetweenSlices(t *testing.T) {
 	r.wantRestarts(spec, unlockedDDL...)
 }
 
+// PostgreSQL itself would call the new function from the middle of the query on.
+func TestAFunctionIsReplacedDuringOneLargeScan(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, ledger(sliceRows))
+	r.wantRestarts(ledgerSpec(), unlockedDDL[0])
+}
+
 func TestDDLBetweenPages(t *testing.T) {
 	t.Parallel()
 	r, spec := newRig(t, ledger(3000)), byKeyset(ledgerSpec())

@@ -51,7 +51,20 @@ func (r *Rows) Read(ctx context.Context, tx *source.Tx, sink Sink) error {
 	if r.Estimate.Rows >= MinParallelRows && tx.Session.Busy(ctx) {
 		way.Settings = append(way.Settings, noWorkers) // no pause reaches them before the first row
 	}
-	return tx.With(ctx, way.Settings, func() error { return scan(ctx, tx, sink, sink.WriteRow, r.Query.Select()) })
+	scanAll := func() error { return scan(ctx, tx, sink, sink.WriteRow, r.Query.Select()) }
+	if r.Estimate.Rows < MinParallelRows || r.Query.SQL != "" {
+		return tx.With(ctx, way.Settings, scanAll)
+	}
+
+	// Even one query can start to call a function that is replaced while it runs.
+	definition, err := r.Define(ctx, tx, source.OneSnapshot)
+	if err != nil {
+		return err
+	}
+	if err := tx.With(ctx, way.Settings, scanAll); err != nil {
+		return err
+	}
+	return definition.Confirm(ctx, tx)
 }
 
 // Define returns what must not change while the rows are read in several queries.

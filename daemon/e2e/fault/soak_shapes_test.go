@@ -23,8 +23,8 @@ const shapesSQL = `
 	CREATE FUNCTION edition() RETURNS integer STABLE COST 1 LANGUAGE plpgsql AS 'BEGIN RETURN 1; END';
 	CREATE FUNCTION pass_halfway() RETURNS boolean LANGUAGE plpgsql STABLE COST 1
 	AS 'BEGIN PERFORM pg_advisory_lock_shared(2); RETURN pg_advisory_unlock_shared(2); END';
-	CREATE VIEW editions AS SELECT code, kind, CASE WHEN n % 1000 = 1 THEN edition() END AS edition
-	FROM coded WHERE CASE WHEN n = 30000 THEN pass_halfway() ELSE true END;
+	CREATE VIEW editions AS SELECT code, kind, CASE WHEN n % 1000 = 1 THEN edition() WHEN n = 30000 THEN nullif(pass_halfway(), true)::integer END AS edition
+	FROM coded;
 
 	CREATE TABLE tokens AS SELECT md5(n::text)::uuid AS id, n FROM generate_series(1, 3000) AS n;
 	ALTER TABLE tokens ADD PRIMARY KEY (id);
