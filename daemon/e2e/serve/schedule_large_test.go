@@ -23,8 +23,8 @@ func TestLargeManySchedulesDueAtOnceLetAClickGoFirst(t *testing.T) {
 	// The rest are copies, made with no trigger, since checking each would take as long as firing it.
 	s.DBA.Super(t).Exec(t, fmt.Sprintf(`
 		SET LOCAL session_replication_role = replica;
-		INSERT INTO pgexport.export_schedules (name, cron, time_zone, job, by_application, counts_from)
-		SELECT gen_random_uuid(), cron, time_zone, job, by_application, counts_from FROM pgexport.export_schedules, generate_series(2, %d);
+		INSERT INTO pgexport.export_schedules (name, cron, time_zone, job, by_application, counts_from, made_in)
+		SELECT gen_random_uuid(), cron, time_zone, job, by_application, counts_from, made_in FROM pgexport.export_schedules, generate_series(2, %d);
 		UPDATE pgexport.export_schedules SET next_run_at = now()`, schedules/tenants))
 	began := time.Now()
 	for range daemons {
