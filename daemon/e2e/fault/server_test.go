@@ -131,20 +131,20 @@ func TestAReplicaAsTheSource(t *testing.T) {
 	rig.WaitUntilTrue(t, standby, "SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name LIKE 'pgexport job %'")
 
 	// A recovery conflict: vacuum on the primary removes rows that the export's snapshot needs.
-	// Once the replica cancels statements it may cancel the test's too, so none follows there.
+	// The delay is cut before there is a snapshot, since a replica that already waits for one reads no new settings.
+	// From then on it may cancel the test's statements too, so none follows there.
 	d.Gate = rig.ShutGate(t, standby)
-	id = d.MidExport()
 	standby.Exec(t, "ALTER SYSTEM SET max_standby_streaming_delay = '100ms'")
 	standby.Exec(t, "SELECT pg_reload_conf()")
-	pgtest.Eventually(t, "the conflict ends the attempt", func() bool {
+	id = d.Insert(rig.GatedRequest)
+	pgtest.Eventually(t, "the conflict ends an attempt", func() bool {
 		d.DBA.Exec(t, "UPDATE orders SET note = note WHERE id % 100 = 0")
 		d.DBA.Exec(t, "VACUUM (TRUNCATE off) orders")
-		return d.Story(id) != ""
+		return pgtest.Value[bool](t, d.App,
+			"SELECT count(*) > 0 FROM pgexport.export_events WHERE job_id = $1 AND detail ->> 'error' LIKE '%conflict with recovery%'", id)
 	})
-	if j := d.Job(id); !strings.Contains(j.Error, "conflict with recovery") {
-		t.Errorf("the attempt ended as %+v", j)
-	}
 	rig.Must(t, d.Gate.Conn.Close(t.Context())) // which opens the gate
-	d.ExpectFile(id, "(database_unavailable )+done")
+	// A conflict can also end a login.
+	d.ExpectFile(id, "(database_unavailable |no_connection )+done")
 	d.ExpectService(daemon)
 }
