@@ -34,6 +34,7 @@ func TestInteropOtherServicesTakeTheUpload(t *testing.T) {
 	for name, become := range map[string]func(*testing.T, *s3test.Prefix){
 		"R2":          func(_ *testing.T, p *s3test.Prefix) { p.Imitate(s3test.R2) },
 		"Google":      func(_ *testing.T, p *s3test.Prefix) { p.Imitate(s3test.Google) },
+		"B2":          func(_ *testing.T, p *s3test.Prefix) { p.Imitate(s3test.B2) },
 		"Object Lock": func(_ *testing.T, p *s3test.Prefix) { p.Imitate(s3test.ObjectLock) },
 		"MinIO":       func(t *testing.T, p *s3test.Prefix) { p.MoveToMinIO(t) },
 	} {

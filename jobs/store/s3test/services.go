@@ -89,8 +89,18 @@ func R2(p *Prefix, server http.Handler) http.HandlerFunc {
 	}
 }
 
-// B2 answers a deletion as a bucket does that keeps versions.
+// B2 keeps versions, and takes no empty part.
 func B2(_ *Prefix, server http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Has("partNumber") && copySource(r) == "" && r.ContentLength == 0 {
+			refuse(w, r, http.StatusBadRequest, "InvalidRequest", "The request body was too small")
+			return
+		}
+		keepVersions(server)(w, r)
+	}
+}
+
+func keepVersions(server http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodDelete && !r.URL.Query().Has("uploadId") {
 			w.Header().Set("X-Amz-Delete-Marker", "true")
@@ -100,13 +110,13 @@ func B2(_ *Prefix, server http.Handler) http.HandlerFunc {
 }
 
 // ObjectLock is a bucket of Amazon's that keeps versions, and takes no bytes without a checksum.
-func ObjectLock(p *Prefix, server http.Handler) http.HandlerFunc {
+func ObjectLock(_ *Prefix, server http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPut && copySource(r) == "" && r.Header.Get("Content-Md5") == "" {
 			refuse(w, r, http.StatusBadRequest, "InvalidRequest", "Content-MD5 is required for requests with Object Lock parameters")
 			return
 		}
-		B2(p, server)(w, r)
+		keepVersions(server)(w, r)
 	}
 }
 

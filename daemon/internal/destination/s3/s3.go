@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"path"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -68,7 +69,7 @@ func (b *Bucket) Write(name, uploadID string, content io.Reader, maxSize int64) 
 	parts := make([]types.CompletedPart, maxSize/size+1)
 	sending, ctx := errgroup.WithContext(b.ctx)
 
-	count := 0
+	count, total := 0, 0
 	var readErr error
 	for readErr == nil && ctx.Err() == nil {
 		buffer := <-buffers
@@ -84,14 +85,16 @@ func (b *Bucket) Write(name, uploadID string, content io.Reader, maxSize int64) 
 			break
 		}
 		part := &parts[count]
-		count++
+		count, total = count+1, total+n
 		part.PartNumber = aws.Int32(int32(count))
 		sending.Go(func() error {
 			defer func() { buffers <- buffer }()
 			return b.sendPart(ctx, name, uploadID, part, buffer[:n])
 		})
 	}
-	if err := sending.Wait(); err != nil {
+	if err := sending.Wait(); total == 0 && readErr == io.EOF && isBadRequest(err) { //nolint:errorlint // ReadFull's own
+		return func() error { return b.putEmpty(name, uploadID) }, nil
+	} else if err != nil {
 		return nil, err
 	}
 	if readErr == nil {
@@ -103,12 +106,16 @@ func (b *Bucket) Write(name, uploadID string, content io.Reader, maxSize int64) 
 	return func() error { return b.complete(name, uploadID, parts[:count]) }, nil
 }
 
-// sendPart gives a checksum, which a bucket with Object Lock requires.
-func (b *Bucket) sendPart(ctx context.Context, name, uploadID string, part *types.CompletedPart, content []byte) error {
+// digest is the checksum that a bucket with Object Lock requires.
+func digest(content []byte) *string {
 	sum := md5.Sum(content)
+	return aws.String(base64.StdEncoding.EncodeToString(sum[:]))
+}
+
+func (b *Bucket) sendPart(ctx context.Context, name, uploadID string, part *types.CompletedPart, content []byte) error {
 	sent, err := b.client.UploadPart(ctx, &s3.UploadPartInput{
 		Bucket: &b.name, Key: b.key(name), UploadId: &uploadID, PartNumber: part.PartNumber,
-		Body: bytes.NewReader(content), ContentMD5: aws.String(base64.StdEncoding.EncodeToString(sum[:])),
+		Body: bytes.NewReader(content), ContentMD5: digest(content),
 	})
 	if err == nil {
 		part.ETag = sent.ETag
@@ -123,8 +130,27 @@ func (b *Bucket) complete(name, uploadID string, parts []types.CompletedPart) er
 	return err
 }
 
-func (b *Bucket) Discard(name, uploadID string) error {
+func isBadRequest(err error) bool {
+	response, ok := errors.AsType[*awshttp.ResponseError](err)
+	return ok && response.HTTPStatusCode() == http.StatusBadRequest
+}
+
+// putEmpty is for a store that takes no empty part, such as B2. The abort fails if a successor has discarded the upload.
+func (b *Bucket) putEmpty(name, uploadID string) error {
+	if err := b.abort(name, uploadID); err != nil {
+		return err
+	}
+	_, err := b.client.PutObject(b.ctx, &s3.PutObjectInput{Bucket: &b.name, Key: b.key(name), ContentMD5: digest(nil)})
+	return err
+}
+
+func (b *Bucket) abort(name, uploadID string) error {
 	_, err := b.client.AbortMultipartUpload(b.ctx, &s3.AbortMultipartUploadInput{Bucket: &b.name, Key: b.key(name), UploadId: &uploadID})
+	return err
+}
+
+func (b *Bucket) Discard(name, uploadID string) error {
+	err := b.abort(name, uploadID)
 	if api, ok := errors.AsType[smithy.APIError](err); ok && api.ErrorCode() == "NoSuchUpload" {
 		return nil
 	}
