@@ -27,7 +27,8 @@ var wellFormedTrail = regexp.MustCompile(`^queued( started (attempt_failed|hande
 // then that nothing is left over.
 func (s *soak) audit() {
 	s.auditDeliveries()
-	s.auditFeed()
+	s.auditMarks()
+	s.auditChanges()
 	if rows := pgtest.Value[int](s.T, s.App, "SELECT count(*) FROM pgexport.export_jobs"); rows != len(s.expected) {
 		s.T.Errorf("the table has %d jobs, want %d", rows, len(s.expected))
 	}

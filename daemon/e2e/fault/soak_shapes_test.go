@@ -1,13 +1,9 @@
 package fault
 
 import (
-	"bytes"
 	"fmt"
-	"slices"
-	"strings"
 
 	"pgexport/daemon/e2e/rig"
-	"pgexport/sql/pgtest"
 )
 
 // shapesSQL makes what the sample orders are not. The table coded is partitioned, has a text key,
@@ -31,6 +27,8 @@ const shapesSQL = `
 
 	CREATE TABLE outbox (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, sent boolean NOT NULL DEFAULT false);
 	CREATE VIEW unsent AS SELECT id FROM outbox WHERE NOT sent;
+	CREATE TABLE stock AS SELECT n AS id, 0 AS version FROM generate_series(1, 2000) AS n;
+	INSERT INTO pgexport.export_reports (name, source, changed_column) VALUES ('stock', 'stock', 'xmin');
 	ANALYZE;
 
 	INSERT INTO pgexport.export_reports (name, source, key_columns, consistency, mark_sql) VALUES
@@ -57,7 +55,7 @@ func (s *soak) makeShapes() {
 // insertShape adds a job of the kind whose turn it is.
 func (s *soak) insertShape() string {
 	const tokens = "SELECT * FROM tokens ORDER BY id"
-	switch s.shapes++; s.shapes % 7 {
+	switch s.shapes++; s.shapes % 8 {
 	case 0:
 		return s.insert(`"report": "editions"`, expectation{oneOf: editionQueries})
 	case 1:
@@ -72,6 +70,9 @@ func (s *soak) insertShape() string {
 	case 5:
 		return s.insert(`"report": "all_orders", "filters": {"id": {"lte": 3000}}, "options": {"profile": "data", "max_file_rows": 2000}`,
 			expectation{members: []string{firstOrders + " LIMIT 2000", firstOrders + " OFFSET 2000"}})
+	case 6:
+		s.DBA.Exec(s.T, "UPDATE stock SET version = $1 WHERE id % 20 = $2", s.shapes, s.random.IntN(20))
+		return s.insert(`"report": "stock"`, expectation{})
 	default:
 		s.DBA.Exec(s.T, "INSERT INTO outbox SELECT FROM generate_series(1, 500)")
 		return s.insert(`"report": "unsent"`, expectation{feed: true})
@@ -116,19 +117,5 @@ func (s *soak) migrateAtRandom(int, []string) {
 			halfway.Exec("SELECT pg_advisory_unlock(2)")
 			s.WaitFor(id, "done")
 		}
-	}
-}
-
-// auditFeed checks that the feed's files have each marked row once, and no other.
-func (s *soak) auditFeed() {
-	var sent []string
-	for id, want := range s.expected {
-		if want.feed && want.status == "done" {
-			sent = append(sent, strings.Fields(string(bytes.TrimPrefix(s.File(s.Job(id)), []byte("id\n"))))...)
-		}
-	}
-	marked := pgtest.Value[[]string](s.T, s.DBA, "SELECT ARRAY(SELECT id::text FROM outbox WHERE sent)")
-	if !slices.Equal(slices.Sorted(slices.Values(sent)), slices.Sorted(slices.Values(marked))) {
-		s.T.Errorf("the feed's files have %d rows, which are not the %d that are marked", len(sent), len(marked))
 	}
 }
