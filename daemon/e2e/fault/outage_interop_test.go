@@ -43,7 +43,8 @@ func TestInteropAJobThatRunsItsDaemonOutOfMemoryFailsAlone(t *testing.T) {
 	// The neighbours stand at the gate until then, so they would die with it each time.
 	pgtest.Eventually(t, "the guilty job fails", func() bool {
 		if !daemon.Alive() {
-			if !regexp.MustCompile("memory|pthread_create").MatchString(daemon.Log()) { // a thread's stack counts too
+			// What is refused may also be a thread's stack, or the collector's queue, which then crashes.
+			if !regexp.MustCompile(`memory|pthread_create|runtime\.\(\*spanQueue\)`).MatchString(daemon.Log()) {
 				t.Fatal("the daemon died of something else")
 			}
 			daemon = d.Serve(rig.ShortLease)
