@@ -14,7 +14,7 @@ const planningTimeout = 2 * time.Second
 // EstimateRows returns the planner's row count for a query. It does not run the query, and fails
 // at once if the source is locked.
 func (s *Source) EstimateRows(ctx context.Context, scope Scope, query string) (rows int64, err error) {
-	err = s.readers.lend(ctx, "pgexport estimate", func(ctx context.Context, c *Conn) error {
+	err = s.readers.lend(ctx, "pgexport estimate", planningTimeout, func(ctx context.Context, c *Conn) error {
 		if _, err := c.Run(ctx, beginReadOnly+c.SetUp(scope, NoWait, StatementTimeout(planningTimeout))); err != nil {
 			return fmt.Errorf("open the source: %w", err)
 		}
@@ -27,7 +27,7 @@ func (s *Source) EstimateRows(ctx context.Context, scope Scope, query string) (r
 
 // Inspect lends a transaction like an attempt's, to plan in. It does not wait long for a lock.
 func (s *Source) Inspect(ctx context.Context, scope Scope, inspect func(context.Context, *Tx) error) error {
-	return s.readers.lend(ctx, "pgexport explain", func(ctx context.Context, c *Conn) error {
+	return s.readers.lend(ctx, "pgexport explain", controlTimeout, func(ctx context.Context, c *Conn) error {
 		c.Session.source = s
 		tx, err := c.Begin(ctx, scope, BeginOptions{Settings: []Setting{LockTimeout(planningTimeout)}})
 		if err != nil {

@@ -71,7 +71,7 @@ func (s *Source) look(ctx context.Context, query string) (row [][]byte, err erro
 func (s *Source) Holds(ctx context.Context, query string) (holds bool, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, lookTimeout, ErrStalled)
 	defer cancel()
-	err = s.control.lend(ctx, "pgexport pace", func(ctx context.Context, c *Conn) error {
+	err = s.control.lend(ctx, "pgexport pace", slowWhenTimeout, func(ctx context.Context, c *Conn) error {
 		if _, err := c.Run(ctx, beginReadOnly+c.SetUp(Scope{}, StatementTimeout(slowWhenTimeout))); err != nil {
 			return err
 		}

@@ -83,10 +83,11 @@ func (p *pool) use(ctx context.Context, statements func(context.Context, *Conn) 
 }
 
 // lend is use for a transaction that belongs to no attempt, and rolls it back. name must not start
-// with TagPrefix, or its backend would be taken for a stray one.
-func (p *pool) lend(ctx context.Context, name string, transaction func(context.Context, *Conn) error) error {
+// with TagPrefix, or its backend would be taken for a stray one. So no daemon ends that backend,
+// and the server does, soon after it has been silent for limit.
+func (p *pool) lend(ctx context.Context, name string, limit time.Duration, transaction func(context.Context, *Conn) error) error {
 	return p.use(ctx, func(ctx context.Context, c *Conn) error {
-		c.Session = &Session{Terms: Terms{Tag: name}, activity: new(Activity)}
+		c.Session = &Session{Terms: Terms{Tag: name, MaxDuration: limit}, activity: new(Activity)}
 		defer func() { _, _ = c.Run(ctx, "ROLLBACK") }() // if this fails, release closes the connection
 		return transaction(ctx, c)
 	})

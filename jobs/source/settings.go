@@ -46,10 +46,8 @@ func LockTimeout(d time.Duration) Setting { return Setting{"lock_timeout", milli
 // StatementTimeout gives up on a statement after d.
 func StatementTimeout(d time.Duration) Setting { return Setting{"statement_timeout", milliseconds(d)} }
 
-// clientPatience is how long the server waits for this process to read or to send the next
-// statement. A slow store can make that long. It matters only when no daemon is left to terminate
-// the backend of one that froze.
-const clientPatience = "10min"
+// maxPatience is long because a slow store can keep this process from reading.
+const maxPatience = 10 * time.Minute
 
 // pinnedSettings hold whatever the server, the database or the login has. Left alone are
 // search_path, which function bodies and queries need, and lock_timeout, which is the DBA's to set.
@@ -67,9 +65,6 @@ var pinnedSettings = []Setting{
 	{"synchronize_seqscans", "off"},
 	// Compiling a wide projection can take longer than running it, and cannot be interrupted.
 	{"jit", "off"},
-
-	{"idle_in_transaction_session_timeout", clientPatience},
-	{"tcp_user_timeout", clientPatience},
 }
 
 // pinMoney is a SELECT, so it comes after the lock. money is stored in the currency's smallest unit,
@@ -87,7 +82,9 @@ func (c *Conn) SetUp(scope Scope, extra ...Setting) string {
 	set(c.host.settings()...)
 	set(Setting{"TimeZone", scope.Zone()},
 		Setting{"application_name", c.Session.Tag},
-		StatementTimeout(c.Session.backstop()))
+		StatementTimeout(c.Session.backstop()),
+		Setting{"idle_in_transaction_session_timeout", milliseconds(c.Session.patience())},
+		Setting{"tcp_user_timeout", milliseconds(c.Session.patience())})
 	if serverVersion(c) >= 17 {
 		set(Setting{"transaction_timeout", "0"})
 	}
@@ -114,6 +111,10 @@ func (t Terms) backstop() time.Duration {
 	}
 	return t.MaxDuration + 2*time.Second
 }
+
+// patience is how long the server waits for this process to read, or to send the next statement. It
+// frees the locks of one that is frozen or cut off, where no daemon terminates the backend.
+func (t Terms) patience() time.Duration { return min(cmp.Or(t.backstop(), maxPatience), maxPatience) }
 
 func milliseconds(d time.Duration) string {
 	return strconv.FormatInt(min(d.Milliseconds(), math.MaxInt32), 10)

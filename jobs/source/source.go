@@ -82,5 +82,5 @@ func (s *Source) Login(ctx context.Context) (string, error) {
 
 // Rehearse lends a marking connection for a transaction that is then rolled back.
 func (s *Source) Rehearse(ctx context.Context, transaction func(context.Context, *Conn) error) error {
-	return s.markers.lend(ctx, "pgexport check", transaction)
+	return s.markers.lend(ctx, "pgexport check", controlTimeout, transaction)
 }

@@ -121,3 +121,12 @@ func (s *soak) report(took time.Duration) {
 		SELECT format('%s rows and %s bytes, in at most %s attempts a job,', sum(rows_done), sum(bytes_done), max(attempts))
 		FROM pgexport.export_jobs WHERE status = 'done'`), took.Round(time.Second), s.Peaks())
 }
+
+// showSessionsIfFailed names who holds up whom, which no daemon's log does.
+func (s *soak) showSessionsIfFailed() {
+	if s.T.Failed() {
+		s.T.Log(pgtest.Value[string](s.T, s.DBA.Super(s.T), `
+			SELECT string_agg(concat_ws(' | ', pid, application_name, state, now() - xact_start, pg_blocking_pids(pid), left(query, 80)), E'\n')
+			FROM pg_stat_activity WHERE xact_start IS NOT NULL`))
+	}
+}

@@ -52,6 +52,7 @@ func TestSoak(t *testing.T) {
 	t.Parallel()
 	t.Logf("seed %d, %d jobs", *soakSeed, *soakJobs)
 	s := newSoak(t)
+	defer s.showSessionsIfFailed()
 	began := time.Now()
 
 	// A short soak has smaller batches, so that it too goes through the whole deck.

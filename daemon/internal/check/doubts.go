@@ -53,8 +53,11 @@ func (c *checkup) explain(ctx context.Context, query string, plan export.Read) (
 	}
 	defer tx.Rollback(ctx)
 
-	// The nested loops that remain are those whose inner side depends on the outer row.
-	settings := slices.Concat(plan.Settings, []source.Setting{{Name: "enable_nestloop", Value: "off"}, {Name: "jit", Value: "off"}})
+	settings := slices.Concat(plan.Settings, []source.Setting{
+		{Name: "enable_nestloop", Value: "off"}, // those that remain have an inner side that depends on the outer row
+		{Name: "jit", Value: "off"},
+		{Name: "idle_in_transaction_session_timeout", Value: "15s"},
+	})
 	if plan.RunAs != "" {
 		settings = append(settings, source.Setting{Name: "role", Value: plan.RunAs})
 	}
