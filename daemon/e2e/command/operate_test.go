@@ -76,6 +76,7 @@ func TestPauseAndResume(t *testing.T) {
 
 	run := dba.Start("run", "all_orders", "-o", "all.csv")
 	run.Await("waits for `pgexport resume`")
+	rig.WaitUntilTrue(t, s.DBA, "SELECT EXISTS (SELECT FROM pgexport.export_jobs)") // the remark precedes the INSERT
 	type pauses struct {
 		Paused  bool
 		Reports []string `json:"paused_reports"`

@@ -48,6 +48,7 @@ func TestAReportThatBecomesAFeedMarksNothingInATemporaryStore(t *testing.T) {
 	setFeed(s, "paused = true, mark_sql = NULL")
 	run := rig.NewShell(t, s.DBA).Start("run", "feed", "-o", "feed.csv")
 	run.Await("is paused")
+	rig.WaitUntilTrue(t, s.DBA, "SELECT EXISTS (SELECT FROM pgexport.export_jobs)") // the remark precedes the INSERT
 
 	setFeed(s, "paused = false, mark_sql = $1", rig.MarkOrders)
 	run.Want(4, "feed_file_is_kept")
