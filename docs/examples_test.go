@@ -39,6 +39,23 @@ var sqlBlock = regexp.MustCompile("(?ms)^ *```sql\n(.*?)^ *```$")
 // followed are the pages whose SQL needs their shell commands. The tests in daemon/e2e/links do both.
 var followed = []string{"start.md", "../README.md"}
 
+// sharedScripts are the scripts in testdata that several pages take for granted.
+var sharedScripts = map[string][]string{
+	"invoices.sql": {"guides/reports.md", "reference/relations.md"},
+	"orders_report.sql": {"guides/customers.md", "guides/links.md", "guides/notices.md", "guides/page.md", "guides/schedules.md",
+		"internals/queue.md", "reference/destinations.md", "reference/requests.md"},
+}
+
+// scriptOf names the script in testdata that a page takes for granted. It need not exist.
+func scriptOf(page string) string {
+	for script, pages := range sharedScripts {
+		if slices.Contains(pages, page) {
+			return script
+		}
+	}
+	return strings.TrimSuffix(strings.TrimPrefix(page, "../"), ".md") + ".sql"
+}
+
 // A page's SQL blocks run in order through psql, as the schema's owner, on the sample orders
 // and after its script in testdata, if it has one.
 func TestSQLExamplesRun(t *testing.T) {
@@ -50,7 +67,7 @@ func TestSQLExamplesRun(t *testing.T) {
 
 	for _, page := range pages(t) {
 		var script strings.Builder
-		given, _ := os.ReadFile(filepath.Join("testdata", strings.TrimSuffix(strings.TrimPrefix(page, "../"), ".md")+".sql"))
+		given, _ := os.ReadFile(filepath.Join("testdata", scriptOf(page)))
 		script.Write(given)
 		for _, block := range sqlBlock.FindAllStringSubmatch(read(t, page), -1) {
 			script.WriteString(block[1])

@@ -1,4 +1,4 @@
--- What the recipes of lists.md take for granted.
+-- What the recipes of tenants.md take for granted.
 
 -- Supabase keeps the signed-in user's claims in a setting.
 CREATE SCHEMA auth;

@@ -1,4 +1,4 @@
--- What the examples of relations.md take for granted.
+-- The tables that the examples of reports and relations take for granted.
 CREATE TABLE countries (code text PRIMARY KEY, name text);
 CREATE TABLE customers (id bigint PRIMARY KEY, tenant_id integer NOT NULL, name text, number text, country text REFERENCES countries);
 CREATE TABLE invoices (id bigint PRIMARY KEY, tenant_id integer NOT NULL, customer_id bigint REFERENCES customers,

@@ -1,3 +1,0 @@
--- What the examples of queue.md take for granted.
-INSERT INTO pgexport.export_reports (name, source, key_columns, tenant_column)
-VALUES ('orders', 'public.orders', '{id}', 'tenant_id');

@@ -1,1 +1,0 @@
-INSERT INTO pgexport.export_reports (name, source, key_columns, tenant_column) VALUES ('orders', 'public.orders', '{id}', 'tenant_id');
