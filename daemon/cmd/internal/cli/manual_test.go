@@ -32,6 +32,9 @@ func manual(t *testing.T) map[string]string {
 
 var flagRow = regexp.MustCompile("(?m)^\\| `--([a-z-]+)` \\| (?:`(.*?)` )?\\|")
 
+// flagItem is a flag in a list, with its default after an equals sign.
+var flagItem = regexp.MustCompile("(?m)^- `--([a-z-]+)(?:=(.*?))?` ")
+
 // flagList is the paragraph of flags that need no row, and have no default.
 var flagList = regexp.MustCompile("(?s)of the same name: (.*?)\n\n")
 
@@ -41,7 +44,7 @@ func flagTable(section string) map[string]string {
 	for _, flag := range regexp.MustCompile("`--([a-z-]+)`").FindAllStringSubmatch(flagList.FindString(section), -1) {
 		defaults[flag[1]] = ""
 	}
-	for _, row := range flagRow.FindAllStringSubmatch(section, -1) {
+	for _, row := range slices.Concat(flagRow.FindAllStringSubmatch(section, -1), flagItem.FindAllStringSubmatch(section, -1)) {
 		defaults[row[1]] = row[2]
 	}
 	return defaults
