@@ -11,6 +11,7 @@ import (
 
 	"pgexport/daemon/internal/outbox/destination"
 	"pgexport/daemon/internal/templates"
+	"pgexport/jobs/source/pace"
 )
 
 // Version is stamped by the build.
@@ -32,7 +33,7 @@ type Config struct {
 	// Workers is how many jobs run at once, besides the small lane's.
 	Workers int
 	// Parallel is how many connections one large job may use.
-	Parallel int
+	Parallel pace.Parallel
 	// Lease is how long a silent worker keeps a job. A short one recovers sooner
 	// from a crash; a long one lets exports outlast a hiccup of the database.
 	Lease time.Duration
@@ -70,8 +71,6 @@ func (c Config) Validate() error {
 	switch {
 	case c.Workers < 1:
 		return errors.New("--workers must be at least 1")
-	case c.Parallel < 1:
-		return errors.New("--parallel must be at least 1")
 	case c.Lease < time.Second:
 		return errors.New("--lease must be at least 1s")
 	}

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -9,6 +10,7 @@ import (
 	"pgexport/daemon/internal/work"
 	"pgexport/jobs/queue"
 	"pgexport/jobs/source"
+	"pgexport/jobs/source/pace"
 )
 
 // connections are a daemon's pools. None connects before it is used.
@@ -27,12 +29,12 @@ func connect(config Config) (c connections, _ error) {
 	// Each attempt may wait on a row that someone has locked, and leave two for the rest.
 	c.db, errs[3] = queue.Connect(config.Database, config.Workers+work.SmallLaneWorkers+2)
 	// The last connection is for estimates.
-	readers := config.Workers*config.Parallel + work.SmallLaneWorkers + 1
+	readers := config.Workers*config.Parallel.Most + work.SmallLaneWorkers + 1
 	c.source, errs[4] = source.Open(config.SourceAsUsed(), readers)
 	primary := config.Database.Copy()
 	primary.ConnConfig = queue.OnPrimary(primary.ConnConfig)
 	c.primary, errs[5] = source.Open(primary, readers)
-	c.planner = work.Planner{DB: c.db, Source: c.source, Primary: c.primary, Parallel: config.Parallel}
+	c.planner = work.Planner{DB: c.db, Source: c.source, Primary: c.primary, Parallel: config.Parallel.Most}
 	return c, cmp.Or(errs[:]...)
 }
 
@@ -40,6 +42,19 @@ func (c connections) close() {
 	for _, pool := range []interface{ Close() }{c.primary, c.source, c.db, c.links, c.heartbeats, c.claims} {
 		pool.Close()
 	}
+}
+
+// watched is a source as its governor sees it, which must tell the daemon's commits from others'.
+type watched struct {
+	*source.Source
+	pools connections
+}
+
+func (w watched) Census(ctx context.Context) (pace.Census, error) {
+	census, err := w.Source.Census(ctx)
+	c := w.pools
+	census.OwnCommits = c.claims.Commits() + c.heartbeats.Commits() + c.links.Commits() + c.db.Commits() + c.source.Commits() + c.primary.Commits()
+	return census, err
 }
 
 // OpenPlanner returns the planner of a daemon with that configuration, and what closes it.

@@ -74,6 +74,22 @@ func TestSlicesOfAnyKey(t *testing.T) {
 	}
 }
 
+func TestSlicesOnEightConnections(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, accounts+"CREATE VIEW wide AS SELECT id, repeat('x', 600) FROM t")
+	r.readFrom(r.db, 8)
+	for _, spec := range []testSpec{specOf("wide", "id bigint"), byKeyset(specOf("wide", "id bigint"))} {
+		spec.Parallel = 8
+		run, resume := r.startPaused(claimed(spec))
+		pgtest.Eventually(t, "eight connections", func() bool { return r.source.Stat().AcquiredConns() == 8 })
+		resume()
+		r.wantSame(run.file(), r.copyOf("SELECT * FROM wide ORDER BY id"))
+		if kept := r.source.Stat().TotalConns(); kept > 2 {
+			t.Errorf("%d connections keep their place on the server", kept)
+		}
+	}
+}
+
 func TestSlicesOfADescendingKey(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, accounts)

@@ -69,6 +69,9 @@ func (db *DB) Reconnect() {
 	db.pool.Reset()
 }
 
+// Commits is about how many transactions it has committed.
+func (db *DB) Commits() int64 { return db.pool.Commits(db.pool.Stat().AcquireCount()) }
+
 // call runs one statement and scans its rows into the struct T, by name.
 func call[T any](ctx context.Context, db *DB, statement string, args ...any) ([]T, error) {
 	var values []T

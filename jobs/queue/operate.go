@@ -58,12 +58,15 @@ type Settings struct {
 	SmallRows   int64
 	Pace        bool
 	SlowWhen    string
+	Daemons     int64 // that are up
 }
 
 // Settings returns the current ones.
 func (db *DB) Settings(ctx context.Context) (Settings, error) {
 	return row[Settings](ctx, db, `
-		SELECT paused, public_url, max_duration, small_rows, pace, coalesce(slow_when, '') AS slow_when FROM pgexport.export_settings`)
+		SELECT paused, public_url, max_duration, small_rows, pace, coalesce(slow_when, '') AS slow_when,
+		       (SELECT count(*) FROM pgexport.export_daemons) AS daemons
+		FROM pgexport.export_settings`)
 }
 
 // LiveDaemon is a row of export_daemons.

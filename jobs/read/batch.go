@@ -9,13 +9,7 @@ import (
 	"pgexport/jobs/source"
 )
 
-const (
-	chunkBytes = 128 << 10
-
-	// batchBytes is what a batch holds before its COPY has to wait. It leaves room for a range that
-	// turns out larger than was aimed at.
-	batchBytes = 2 * rangeBytes
-)
+const chunkBytes = 128 << 10
 
 // batch carries the rows of one range from the goroutine that reads them to the one that writes.
 type batch struct {
@@ -24,6 +18,7 @@ type batch struct {
 
 	filling *chunk
 	chunks  chan *chunk
+	size    int64               // what it holds before its COPY has to wait
 	room    *semaphore.Weighted // in bytes, since one row may be larger than many chunks
 }
 
@@ -35,13 +30,14 @@ type chunk struct {
 
 var spareChunks = sync.Pool{New: func() any { return &chunk{data: make([]byte, 0, chunkBytes)} }}
 
-func (c *chunk) weight() int64 { return int64(min(cap(c.data), batchBytes)) }
+func (b *batch) weight(c *chunk) int64 { return min(int64(cap(c.data)), b.size) }
 
-func newBatch() *batch {
+func newBatch(size int64) *batch {
 	return &batch{
 		filling: spareChunks.Get().(*chunk),
-		chunks:  make(chan *chunk, batchBytes/chunkBytes+1),
-		room:    semaphore.NewWeighted(batchBytes),
+		chunks:  make(chan *chunk, size/chunkBytes+1),
+		size:    size,
+		room:    semaphore.NewWeighted(size),
 	}
 }
 
@@ -53,7 +49,7 @@ func (b *batch) add(ctx context.Context, row []byte) error {
 		}
 		b.filling = spareChunks.Get().(*chunk)
 	}
-	if len(row) >= batchBytes {
+	if int64(len(row)) >= b.size {
 		return b.lend(ctx, row)
 	}
 	c := b.filling
@@ -63,7 +59,7 @@ func (b *batch) add(ctx context.Context, row []byte) error {
 }
 
 func (b *batch) send(ctx context.Context, c *chunk) error {
-	if err := b.room.Acquire(ctx, c.weight()); err != nil {
+	if err := b.room.Acquire(ctx, b.weight(c)); err != nil {
 		return err
 	}
 	b.chunks <- c
@@ -75,10 +71,10 @@ func (b *batch) lend(ctx context.Context, row []byte) error {
 	if err := b.send(ctx, &chunk{data: row, ends: []int{len(row)}}); err != nil {
 		return err
 	}
-	if err := b.room.Acquire(ctx, batchBytes); err != nil {
+	if err := b.room.Acquire(ctx, b.size); err != nil {
 		return err
 	}
-	b.room.Release(batchBytes)
+	b.room.Release(b.size)
 	return nil
 }
 
@@ -95,7 +91,7 @@ func (b *batch) drain(ctx context.Context, write source.RowWriter) error {
 			if !open {
 				return b.filling.drain(write)
 			}
-			weight := c.weight()
+			weight := b.weight(c)
 			if err := c.drain(write); err != nil {
 				return err
 			}

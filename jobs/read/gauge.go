@@ -3,6 +3,7 @@ package read
 import (
 	"cmp"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -11,6 +12,9 @@ const (
 	// planning; larger ones cost memory and, in a keyset export, longer transactions.
 	rangeBytes = 2 << 20
 	rangeTime  = 500 * time.Millisecond
+
+	// A range has room for twice its aim, since it may turn out larger. With two readers, four fit the window.
+	windowBytes = 4 * 2 * rangeBytes
 
 	firstSpan = 16 // nothing is known yet of how wide or how slow rows are
 	maxSpan   = 200_000
@@ -34,6 +38,8 @@ type outcome struct {
 
 // gauge learns from each range how large the next should be, and whether ranges pay at all.
 type gauge struct {
+	helpers atomic.Int64 // that have a connection now
+
 	mu    sync.Mutex
 	span  int
 	fixed time.Duration // the least that a COPY has taken to its first row
@@ -53,9 +59,12 @@ func (g *gauge) note(o outcome) {
 	n := float64(o.span)
 	budget := rangeTime + 2*(o.findTime+g.fixed)
 	byTime := max(n*float64(budget)/float64(max(o.copyTime-g.fixed, 1)), firstSpan)
-	byBytes := n * rangeBytes / float64(o.bytes+1)
+	byBytes := n * float64(g.room()/2) / float64(o.bytes+1)
 	g.span = int(max(1, min(byTime, byBytes, n*maxGrowth, maxSpan)))
 }
+
+// room is a range's share of the window: there is one for each reader, and two more.
+func (g *gauge) room() int64 { return windowBytes / (max(g.helpers.Load(), 1) + 3) }
 
 func (g *gauge) nextSpan() int {
 	g.mu.Lock()

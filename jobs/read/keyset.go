@@ -65,7 +65,7 @@ func (p *Pager) Read(ctx context.Context, sink Sink) error {
 	p.ranges = &ranges{cutter: p, sink: sink, definition: p.Definition, after: p.After, written: p.Written}
 	readers := []reader{func(ctx, wanted context.Context) error { return p.readPages(ctx, wanted, p.conn, always) }}
 	for whole := p.rows.Estimate; whole.Rows >= MinParallelRows && streams(whole) && len(readers) < p.rows.Parallel; {
-		readers = append(readers, p.ranges.helper(p.conn.Session, p.help))
+		readers = append(readers, p.ranges.helper(p.conn.Session, len(readers)+1, p.help))
 	}
 	return p.ranges.run(ctx, p.conn.Session, readers)
 }
@@ -84,13 +84,7 @@ func (p *Pager) selects(after, upTo key) []string {
 	return p.rows.Query.selectEach(conditions)
 }
 
-// help reads pages on one more connection, if there is one to be had.
-func (p *Pager) help(ctx, wanted context.Context, stay func() bool) error {
-	c := p.conn.Session.Spare(wanted)
-	if c == nil {
-		return nil
-	}
-	defer c.Close()
+func (p *Pager) help(ctx, wanted context.Context, c *source.Conn, stay func() bool) error {
 	c.Watch(ctx)
 	return p.readPages(ctx, wanted, c, stay)
 }
@@ -98,7 +92,11 @@ func (p *Pager) help(ctx, wanted context.Context, stay func() bool) error {
 // readPages begins a transaction only when there is room for a whole page, so that a slow store
 // keeps none open.
 func (p *Pager) readPages(ctx, wanted context.Context, c *source.Conn, stay func() bool) error {
-	for stay() && p.ranges.reserve(wanted) {
+	for stay() {
+		room := p.ranges.reserve(wanted)
+		if room == 0 {
+			break
+		}
 		tx, err := c.Begin(wanted, p.scope, source.BeginOptions{Settings: keySettings})
 		if err != nil {
 			if wanted.Err() != nil {
@@ -106,7 +104,7 @@ func (p *Pager) readPages(ctx, wanted context.Context, c *source.Conn, stay func
 			}
 			return err
 		}
-		if err := p.readPage(ctx, tx); err != nil {
+		if err := p.readPage(ctx, tx, room); err != nil {
 			return p.blame(ctx, c, err)
 		}
 	}
@@ -132,11 +130,11 @@ func (p *Pager) blame(ctx context.Context, c *source.Conn, err error) error {
 	return err
 }
 
-func (p *Pager) readPage(ctx context.Context, tx *source.Tx) error {
+func (p *Pager) readPage(ctx context.Context, tx *source.Tx, room int64) error {
 	if err := tx.ConfirmColumns(ctx, p.rows.Query.Select(), p.rows.Columns); err != nil {
 		return err
 	}
-	b, err := p.ranges.read(ctx, tx)
+	b, err := p.ranges.read(ctx, tx, room)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"pgexport/jobs/source"
 )
@@ -20,8 +21,8 @@ type cutter interface {
 }
 
 // ranges reads consecutive ranges on several connections, and writes their rows to a sink in
-// order. Memory is bounded by the window, the number of ranges that may be under way or waiting
-// for their turn, and by what a batch may hold.
+// order. Memory is bounded by the window, which has room for the ranges that are under way or
+// waiting for their turn: the more connections, the smaller each range.
 type ranges struct {
 	cutter
 	sink       Sink
@@ -31,7 +32,7 @@ type ranges struct {
 	// written is called when the sink has every row up to a key, and more may follow.
 	written func(ctx context.Context, upTo key) error
 
-	window chan struct{}
+	window *semaphore.Weighted
 	queue  chan *batch // in order
 	gauge  gauge
 
@@ -45,15 +46,15 @@ type ranges struct {
 // to read in, it waits only as long as wanted lasts.
 type reader func(ctx, wanted context.Context) error
 
-// helper makes a reader that keeps off the source while others need it. read is called for each
-// calm spell, and asks stay before each range.
-func (r *ranges) helper(session *source.Session, read func(ctx, wanted context.Context, stay func() bool) error) reader {
-	return func(ctx, wanted context.Context) (err error) {
-		for busy := true; busy && err == nil && session.AwaitCalm(wanted) && !r.done.Load(); {
-			busy = false
-			err = read(ctx, wanted, func() bool { busy = session.Busy(wanted); return !busy })
-		}
-		return err
+// helper makes the reader of the attempt's nth connection. read is called whenever it has one, and
+// asks stay before each range.
+func (r *ranges) helper(session *source.Session, n int, read func(ctx, wanted context.Context, c *source.Conn, stay func() bool) error) reader {
+	return func(ctx, wanted context.Context) error {
+		return session.Help(wanted, n, func(c *source.Conn, stay func() bool) error {
+			r.gauge.helpers.Add(1)
+			defer r.gauge.helpers.Add(-1)
+			return read(ctx, wanted, c, stay)
+		})
 	}
 }
 
@@ -62,8 +63,8 @@ func always() bool { return true }
 
 // run returns when the sink has the rows of every range that was cut, and every reader has returned.
 func (r *ranges) run(ctx context.Context, session *source.Session, readers []reader) error {
-	r.window = make(chan struct{}, len(readers)+2)
-	r.queue = make(chan *batch, cap(r.window))
+	r.window = semaphore.NewWeighted(windowBytes)
+	r.queue = make(chan *batch, max(len(readers), 2)+2)
 
 	// Any failure ends the whole attempt, since only that interrupts a write to the store.
 	var group errgroup.Group
@@ -87,23 +88,19 @@ func (r *ranges) run(ctx context.Context, session *source.Session, readers []rea
 	return group.Wait()
 }
 
-// reserve waits for a place in the window.
-func (r *ranges) reserve(wanted context.Context) bool {
-	if r.done.Load() {
-		return false
+// reserve waits for a range's room in the window, and returns it; or 0, if no more is needed.
+func (r *ranges) reserve(wanted context.Context) (room int64) {
+	room = r.gauge.room()
+	if r.done.Load() || r.window.Acquire(wanted, room) != nil || r.done.Load() {
+		return 0
 	}
-	select {
-	case r.window <- struct{}{}:
-		return !r.done.Load()
-	case <-wanted.Done():
-		return false
-	}
+	return room
 }
 
 // read copies the next range into a batch, which the caller closes once its rows can be trusted.
 // It returns nil if no range is left.
-func (r *ranges) read(ctx context.Context, tx *source.Tx) (*batch, error) {
-	b, err := r.cut(ctx, tx)
+func (r *ranges) read(ctx context.Context, tx *source.Tx, room int64) (*batch, error) {
+	b, err := r.cut(ctx, tx, room)
 	if b == nil {
 		return nil, err
 	}
@@ -123,7 +120,7 @@ func (r *ranges) read(ctx context.Context, tx *source.Tx) (*batch, error) {
 }
 
 // cut finds where the next range ends, and queues a batch for it.
-func (r *ranges) cut(ctx context.Context, tx *source.Tx) (*batch, error) {
+func (r *ranges) cut(ctx context.Context, tx *source.Tx, room int64) (*batch, error) {
 	r.turn.Lock()
 	defer r.turn.Unlock()
 	if r.done.Load() {
@@ -133,7 +130,7 @@ func (r *ranges) cut(ctx context.Context, tx *source.Tx) (*batch, error) {
 		r.end()
 		return nil, nil
 	}
-	b := newBatch()
+	b := newBatch(room)
 	b.after, b.span = r.after, r.gauge.nextSpan()
 	started := time.Now()
 	var err error
@@ -168,7 +165,7 @@ func (r *ranges) write(ctx context.Context) error {
 		if err := b.drain(ctx, r.sink.WriteRow); err != nil || b.upTo == nil {
 			return err
 		}
-		<-r.window
+		r.window.Release(b.size)
 		if r.written != nil {
 			if err := r.written(ctx, b.upTo); err != nil {
 				return err

@@ -23,8 +23,12 @@ func (r *Rows) readSlices(ctx context.Context, first *source.Tx, way Way, sink S
 	slices := &ranges{cutter: way.cutter, sink: sink, definition: definition, mayGiveUp: true}
 	readIn := func(ctx, wanted context.Context, tx *source.Tx, stay func() bool) error {
 		return tx.With(ctx, way.Settings, func() error {
-			for stay() && slices.reserve(wanted) {
-				b, err := slices.read(ctx, tx)
+			for stay() {
+				room := slices.reserve(wanted)
+				if room == 0 {
+					break
+				}
+				b, err := slices.read(ctx, tx, room)
 				if b == nil || err != nil {
 					return err
 				}
@@ -35,13 +39,8 @@ func (r *Rows) readSlices(ctx context.Context, first *source.Tx, way Way, sink S
 	}
 
 	readers := []reader{func(ctx, wanted context.Context) error { return readIn(ctx, wanted, first, always) }}
-	for range r.Parallel - 1 {
-		readers = append(readers, slices.helper(first.Session, func(ctx, wanted context.Context, stay func() bool) error {
-			c := first.Session.Spare(wanted)
-			if c == nil {
-				return nil
-			}
-			defer c.Close()
+	for n := 2; n <= r.Parallel; n++ {
+		readers = append(readers, slices.helper(first.Session, n, func(ctx, wanted context.Context, c *source.Conn, stay func() bool) error {
 			tx := r.join(wanted, c, first.Scope, snapshot)
 			if tx == nil {
 				return nil

@@ -8,8 +8,6 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5"
-
-	"pgexport/jobs/source/pace"
 )
 
 // ErrParameters means that a job's query and its values do not fit.
@@ -84,48 +82,29 @@ func (tx *Tx) TypeNames(ctx context.Context, columns []Column) (names []string, 
 	return names, nil
 }
 
-// Copy runs COPY statements, and gives each row in turn to write, which must not keep it. An error
-// may follow any number of good rows. This is where an attempt is paced: while it pauses, the socket
-// fills, and the backend waits.
+// Copy runs COPY statements at the attempt's pace, and gives each row in turn to write, which must
+// not keep it. An error may follow any number of good rows.
 func (tx *Tx) Copy(ctx context.Context, statements string, binary bool, write RowWriter) error {
-	out := &pacedWriter{ctx: ctx, session: tx.Session, write: write}
 	if binary {
-		out.write = write.withoutFraming
+		write = write.withoutFraming
 	}
-	tx.Session.Pace.Start(ctx)
-	if _, err := tx.PgConn().CopyTo(ctx, out, statements); err != nil {
+	stream, started := tx.Session.Pace.Start(ctx), false
+	_, err := tx.PgConn().CopyTo(ctx, RowWriter(func(row []byte) error {
+		if !started {
+			started = true
+			tx.Session.activity.time.gotRow()
+		}
+		if err := write(row); err != nil {
+			return err
+		}
+		stream.Row(ctx, len(row))
+		return nil
+	}), statements)
+	if err != nil {
 		return fmt.Errorf("copy rows: %w", err)
 	}
-	out.pass()
+	stream.End(ctx)
 	return nil
-}
-
-// pacedWriter tells the session of its rows a step at a time.
-type pacedWriter struct {
-	ctx         context.Context
-	session     *Session
-	write       RowWriter
-	started     bool
-	rows, bytes int
-}
-
-func (w *pacedWriter) Write(row []byte) (int, error) {
-	if !w.started {
-		w.started = true
-		w.session.activity.time.gotRow()
-	}
-	if err := w.write(row); err != nil {
-		return 0, err
-	}
-	if w.rows, w.bytes = w.rows+1, w.bytes+len(row); w.bytes >= pace.Step {
-		w.pass()
-	}
-	return len(row), nil
-}
-
-func (w *pacedWriter) pass() {
-	w.session.Pace.Pass(w.ctx, w.rows, w.bytes)
-	w.rows, w.bytes = 0, 0
 }
 
 // RowWriter takes one row a call, which is how CopyTo writes.

@@ -2,9 +2,8 @@ package source
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -14,57 +13,76 @@ import (
 
 const (
 	// census needs no grant: pg_stat_activity hides what other roles' sessions do, but not their names.
-	census = `SELECT (SELECT pg_catalog.sum(pg_catalog.pg_stat_get_db_xact_commit(oid)) FROM pg_catalog.pg_database),
-		(SELECT pg_catalog.string_agg(l.virtualxid, ' ')
-		 FROM pg_catalog.pg_lock_status() AS l JOIN pg_catalog.pg_stat_get_activity(NULL) AS a USING (pid)
-		 WHERE l.virtualxid = l.virtualtransaction AND a.usesysid IS NOT NULL AND a.datid IS NOT NULL
-		 AND NOT pg_catalog.starts_with(a.application_name, 'pgexport'))`
+	// The last fifth of each limit on connections, and at least five, are left to others.
+	census = `WITH session AS MATERIALIZED (
+			SELECT a.usesysid, a.datid, a.application_name AS name, l.virtualxid
+			FROM pg_catalog.pg_stat_get_activity(NULL) AS a
+			LEFT JOIN pg_catalog.pg_lock_status() AS l ON l.pid = a.pid AND l.virtualxid = l.virtualtransaction
+			WHERE a.usesysid IS NOT NULL AND a.datid IS NOT NULL)
+		SELECT pg_catalog.json_build_object('At', pg_catalog.clock_timestamp(), 'Backend', pg_catalog.pg_backend_pid(),
+			'Commits', (SELECT pg_catalog.sum(pg_catalog.pg_stat_get_db_xact_commit(oid)) FROM pg_catalog.pg_database),
+			'Open', ARRAY(SELECT virtualxid FROM session WHERE virtualxid IS NOT NULL AND NOT pg_catalog.starts_with(name, 'pgexport')),
+			'Exports', (SELECT pg_catalog.count(*) FROM session WHERE pg_catalog.starts_with(name, '` + TagPrefix + `')),
+			'Spare', (SELECT pg_catalog.min(allowed - greatest(5, allowed / 5) - used) FROM (
+				SELECT pg_catalog.current_setting('max_connections')::integer - pg_catalog.current_setting('superuser_reserved_connections')::integer
+					- coalesce(pg_catalog.current_setting('reserved_connections', true)::integer, 0), (SELECT pg_catalog.count(*) FROM session)
+				UNION ALL SELECT datconnlimit, (SELECT pg_catalog.count(*) FROM session WHERE datid = d.oid)
+				FROM pg_catalog.pg_database AS d WHERE datname = pg_catalog.current_database()
+				UNION ALL SELECT rolconnlimit, (SELECT pg_catalog.count(*) FROM session WHERE usesysid = r.oid)
+				FROM pg_catalog.pg_roles AS r WHERE rolname = session_user
+			) AS limits (allowed, used) WHERE allowed >= 0))`
 
-	// lateness takes short naps, and compares the longest with the shortest. The server times them
-	// itself, so that a slow network, a pooler or a busy daemon adds nothing.
-	lateness = `SELECT extract(epoch FROM pg_catalog.max(woke - slept) - pg_catalog.min(woke - slept))
-		FROM (SELECT pg_catalog.clock_timestamp() AS slept, pg_catalog.pg_sleep(0.0009), pg_catalog.clock_timestamp() AS woke
-		      FROM pg_catalog.generate_series(1, 8)) AS naps`
+	// nap counts the naps that end well after the shortest. The server times them itself, so that a slow
+	// network, a pooler or a busy daemon adds nothing. The first only falls in step with a coarse timer.
+	nap = `WITH nap AS MATERIALIZED (
+			SELECT n, pg_catalog.clock_timestamp() AS slept, pg_catalog.pg_sleep(0.0009), pg_catalog.clock_timestamp() AS woke
+			FROM pg_catalog.generate_series(0, 32) AS n WHERE pg_catalog.clock_timestamp() < pg_catalog.now() + '80 ms')
+		SELECT pg_catalog.json_build_object('Naps', pg_catalog.count(*), 'Late', pg_catalog.count(*) FILTER (WHERE took > shortest + '0.3 ms'))
+		FROM (SELECT woke - slept AS took, pg_catalog.min(woke - slept) OVER () AS shortest FROM nap WHERE n > 0) AS naps`
 
 	// slowWhenTimeout leaves the control connection free in time for Session.Stop.
 	slowWhenTimeout = 500 * time.Millisecond
 	lookTimeout     = 2 * time.Second
 )
 
-// Obey makes the sessions that ask for it keep the governor's pace. It is called before the first.
+// Obey makes its sessions keep the governor's pace. It is called before the first.
 func (s *Source) Obey(governor *pace.Governor) { s.governor = governor }
 
-// Census counts the work of the server's other sessions.
-func (s *Source) Census(ctx context.Context) (pace.Census, error) {
-	row, err := s.look(ctx, census)
-	if err != nil {
-		return pace.Census{}, err
-	}
-	commits, err := strconv.ParseInt(string(row[0]), 10, 64)
-	return pace.Census{Commits: commits, Open: strings.Fields(string(row[1]))}, err
+// Commits is about how many transactions it has committed. Readers and looks roll back.
+func (s *Source) Commits() int64 {
+	return s.readers.Commits(0) + s.markers.Commits(s.markers.Stat().AcquireCount()) + s.control.Commits(s.control.Stat().AcquireCount()-s.looks.Load())
 }
 
-// Lateness is how long a backend that wakes up now may wait for a processor.
-func (s *Source) Lateness(ctx context.Context) (time.Duration, error) {
-	row, err := s.look(ctx, lateness)
-	if err != nil {
-		return 0, err
-	}
-	return time.ParseDuration(string(row[0]) + "s")
+// Census counts the server's sessions, and their work.
+func (s *Source) Census(ctx context.Context) (pace.Census, error) {
+	seen, greeted, err := look[struct {
+		pace.Census
+		Backend uint32
+	}](ctx, s, census)
+	seen.Pooled = seen.Backend != greeted // a pooler makes up the process id in its handshake
+	return seen.Census, err
+}
+
+// Nap has a backend take short naps, and counts those after which it had to wait for a processor.
+func (s *Source) Nap(ctx context.Context) (naps, late int, _ error) {
+	seen, _, err := look[struct{ Naps, Late int }](ctx, s, nap)
+	return seen.Naps, seen.Late, err
 }
 
 // look rolls back, so that no daemon takes another's looks for an application's commits.
-func (s *Source) look(ctx context.Context, query string) (row [][]byte, err error) {
+func look[T any](ctx context.Context, s *Source, query string) (seen T, pid uint32, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, lookTimeout, ErrStalled)
 	defer cancel()
 	err = s.control.use(ctx, func(ctx context.Context, c *Conn) error {
-		rows, err := c.Run(ctx, "BEGIN READ ONLY; SET LOCAL application_name = 'pgexport pace';"+query+";ROLLBACK")
-		if err == nil {
-			row = rows[0]
+		s.looks.Add(1)
+		pid = c.PgConn().PID()
+		rows, err := c.Run(ctx, "BEGIN READ ONLY; SET LOCAL application_name = 'pgexport pace'; SET LOCAL jit = off;"+query+";ROLLBACK")
+		if err != nil {
+			return err
 		}
-		return err
+		return json.Unmarshal(rows[0][0], &seen)
 	})
-	return row, err
+	return seen, pid, err
 }
 
 // Holds runs one read-only statement that returns a boolean. Null, or no row, is false.

@@ -46,8 +46,8 @@ type Session struct {
 // NewSession starts an attempt, whose transactions show in activity. The caller closes it.
 func (s *Source) NewSession(terms Terms, activity *Activity, fail context.CancelCauseFunc) *Session {
 	session := &Session{Terms: terms, Fail: fail, source: s, activity: activity}
-	if terms.Paced && s.governor != nil {
-		session.Pace = s.governor.NewThrottle(terms.MaxDuration, activity.time.pausing)
+	if s.governor != nil {
+		session.Pace = s.governor.NewThrottle(terms.MaxDuration, !terms.Paced, activity.time.pausing)
 		activity.pace.Store(session.Pace)
 	}
 	activity.time.start()
@@ -62,10 +62,7 @@ func (s *Session) Close() {
 
 // Busy reports whether others need the source so much that the attempt should read on one
 // connection. The first call may wait for a look at the source, so it is for large reads.
-func (s *Session) Busy(ctx context.Context) bool { return s.Pace.Busy(ctx) }
-
-// AwaitCalm returns true once the attempt may read on more connections, and false if ctx ends first.
-func (s *Session) AwaitCalm(ctx context.Context) bool { return s.Pace.AwaitCalm(ctx) }
+func (s *Session) Busy(ctx context.Context) bool { return !s.Pace.Allows(ctx, 2) }
 
 // Connect takes a connection to read on, and watches it until it is closed.
 func (s *Session) Connect(ctx context.Context) (*Conn, error) {
@@ -80,13 +77,23 @@ func (s *Session) ConnectToMark(ctx context.Context) (*Conn, error) {
 // HasSpare reports whether the pool has room for one more connection.
 func (s *Session) HasSpare() bool { return !s.source.readers.Exhausted() }
 
-// Spare returns one more connection, not yet watched, or nil if the pool or the server has none.
-func (s *Session) Spare(ctx context.Context) *Conn {
-	if !s.HasSpare() {
-		return nil
+// Help calls read with the attempt's nth connection, not yet watched, whenever the pace allows one.
+// It ends when wanted does, when the pool or the server has none, or when read returns though stay was true.
+func (s *Session) Help(wanted context.Context, n int, read func(c *Conn, stay func() bool) error) (err error) {
+	for left := true; left && err == nil && s.Pace.AwaitConnection(wanted, n) && s.HasSpare(); {
+		c, _ := s.connect(wanted, s.source.readers)
+		if c == nil {
+			break
+		}
+		left = false
+		err = read(c, func() bool { left = !s.Pace.MayKeep(wanted, n); return !left })
+		if c.end(); left || n > pace.Auto.Usual { // in the pool, it would keep its place on the server
+			c.Discard()
+		} else {
+			c.Release()
+		}
 	}
-	c, _ := s.connect(ctx, s.source.readers)
-	return c
+	return err
 }
 
 func (s *Session) connectWatched(ctx context.Context, p *pool) (*Conn, error) {
@@ -113,10 +120,14 @@ func (s *Session) connect(ctx context.Context, p *pool) (*Conn, error) {
 
 // Close gives a session's connection back, which rolls back whatever is open on it.
 func (c *Conn) Close() {
+	c.end()
+	c.Release()
+}
+
+func (c *Conn) end() {
 	c.unwatch()
 	c.wire.time.Store(nil)
 	c.Session.activity.ended(c)
-	c.Release()
 }
 
 // Stop makes sure of what closing a connection only suggests: a backend that is busy, or blocked

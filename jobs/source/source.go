@@ -24,6 +24,7 @@ type Source struct {
 	login   atomic.Pointer[string]
 
 	governor *pace.Governor // nil: no session is paced
+	looks    atomic.Int64
 }
 
 // Open returns a Source that reads on at most maxConns connections, and marks on one more for each

@@ -16,7 +16,7 @@ func TestASlowedJobGivesUpItsSecondConnectionAndTakesItBack(t *testing.T) {
 		t.Run(report, func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, pgtest.New(t))
-			p := s.Serve()
+			p := s.Serve("--parallel=2")
 			id := s.Insert(`{"report": "` + report + `", "options": {"profile": "data"}}`)
 			s.waitUntil(id, "pace = 1 AND cardinality(backend_pids) = 2")
 

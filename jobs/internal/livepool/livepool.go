@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -41,6 +42,7 @@ func Configure(config *pgx.ConnConfig) *pgx.ConnConfig {
 type Pool struct {
 	*pgxpool.Pool
 	pingAfter time.Duration
+	pings     atomic.Int64
 }
 
 // New returns a Pool of up to maxConns connections. It pings those that have been idle for pingAfter.
@@ -55,7 +57,7 @@ func New(config *pgxpool.Config, maxConns int, pingAfter time.Duration) (*Pool, 
 	if err != nil {
 		return nil, fmt.Errorf("open a pool: %w", err)
 	}
-	return &Pool{pool, pingAfter}, nil
+	return &Pool{Pool: pool, pingAfter: pingAfter}, nil
 }
 
 // Acquire lends a connection, which the caller releases.
@@ -69,7 +71,7 @@ func (p *Pool) Acquire(ctx context.Context) (Conn, error) {
 		if p.answers(ctx, c) {
 			return c, nil
 		}
-		c.discard()
+		c.Discard()
 		if !errors.Is(ctx.Err(), context.Canceled) {
 			p.Reset() // a restart, a failover or a cut that took one has taken the others
 		}
@@ -83,7 +85,14 @@ func (p *Pool) answers(ctx context.Context, c Conn) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, PingTimeout)
 	defer cancel()
+	p.pings.Add(1)
 	return c.Ping(ctx) == nil
+}
+
+// Commits is about how many transactions the server has counted for the pool, if that many loans committed one.
+func (p *Pool) Commits(loans int64) int64 {
+	const perConnection = 8 // its start, its checks, and the first use of each statement
+	return loans + p.pings.Load() + perConnection*p.Stat().NewConnsCount()
 }
 
 // Exhausted reports whether Acquire would wait for a connection to be released.
@@ -111,16 +120,16 @@ func (c Conn) Socket() net.Conn {
 func (c Conn) Release() {
 	pg := c.PgConn()
 	if pg.IsClosed() || pg.IsBusy() || pg.TxStatus() != 'I' {
-		c.discard()
+		c.Discard()
 		return
 	}
 	pg.CustomData()[idleSince] = time.Now()
 	c.loan.Release()
 }
 
-// discard closes the connection behind the pool's back. The pool would keep its place, and itself
+// Discard closes the connection behind the pool's back. The pool would keep its place, and itself
 // from closing, for the 15 seconds that pgconn waits for a silent server's goodbye.
-func (c Conn) discard() {
+func (c Conn) Discard() {
 	ctx, cancel := context.WithTimeout(context.Background(), goodbyeTimeout)
 	defer cancel()
 	_ = c.loan.Hijack().Close(ctx)

@@ -1,140 +1,94 @@
-// Package pace slows exports down while they delay the source's other sessions.
+// Package pace lets exports take what the source's other sessions leave.
 //
-// A Governor looks at the source five times a second, and its controller turns what it sees into a
-// share of full speed. Each attempt's Throttle learns its own full speed, and pauses to keep to that
-// share of it. So daemons need not know of each other: however many exports run, together they take
-// that share of what they would have taken.
+// A Governor looks at the source, and its controller turns what it sees into one allowance for all of
+// the daemon's exports: how many connections' worth of work they may ask for. Below one, they take
+// turns and pause. Above it, they read on more connections.
 package pace
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 const (
-	// Slowest is the least share of full speed.
-	Slowest = 0.15
+	leastAllowance = 0.1
+	// resumedAllowance is the most that the next export inherits, since much may change before it.
+	resumedAllowance = 2
 
-	// The source is in use from this many commits a second, which is well above what daemons make
-	// themselves, or from this many new transactions caught in the act at an average look.
-	busyCommits = 200
-	busyBegun   = 0.5
+	// growth is what a harmless round multiplies the allowance by.
+	growth = 1.5
+	round  = time.Second
 
-	// commitWindow is longer than the second for which a backend keeps its counts to itself.
-	commitWindow = 1500 * time.Millisecond
-
-	// maxLateness is how long a backend that has work may wait for a processor. The kernel favours
-	// one that has slept, so even with every processor busy, a nap is seldom a millisecond late.
-	maxLateness = 300 * time.Microsecond
-
-	// What one look does to the share. Beside other sessions it rises so slowly that it settles where
-	// about one wake-up in a hundred is late.
-	backOff    = 0.5
-	riseBeside = 0.004
-	riseAlone  = 0.15
-
-	// Exports that start beside other sessions start slowest, and rise by this until one is late.
-	riseAtFirst = 0.06
+	// A trial is a pause that shows how the others fare without exports. Trials start at multiples of
+	// their period by the server's clock, so that daemons pause together without knowing of each other.
+	trialLength    = 3 * time.Second
+	routineTrials  = time.Minute
+	doubtfulTrials = 10 * time.Second
 )
 
-// Census is what any login can see of a server's other sessions.
-type Census struct {
-	Commits int64    // of all its databases, ever
-	Open    []string // the virtual ids of the open transactions that are not pgexport's
-}
-
-// controller decides the share. It takes two signs to lower it: that others are using the source, and
-// that they have to wait. Either alone is harmless, as on a large server or beside a busy neighbour.
+// controller decides the allowance. It starts low, rises while no harm shows, and halves when some does.
+//
+// Late naps are harm at once. Fewer commits, or more open transactions, may be the application's own
+// doing, so they only stop the rise until a trial has proved that exports are the cause.
 type controller struct {
-	share float64
-	stage stage
+	allowance                float64
+	company, inTrial, proved bool
 
-	open    map[string]bool // at the last look
-	commits []count         // the looks of the last commitWindow, oldest first
+	history history
+	round   tally // since the allowance was last judged
+	accused tally // what led to the trial under way, unless that is routine
 
-	// Transactions that were new at a look. One that stays open, idle or not, counts only once.
-	begun        float64
-	recent, norm average
+	readAt  time.Time // when exports last read
+	quiet   tally     // the latest stretch in which none did
+	quietAt time.Time // zero if that was before the company came
 }
 
-// stage is how much the controller knows of the exports that are running.
-type stage int
-
-const (
-	starting stage = iota // nothing
-	probing               // that they have delayed nobody yet
-	settled
-)
-
-type count struct {
-	at      time.Time
-	commits int64
-}
-
-func newController() *controller {
-	return &controller{share: 1, recent: average{weight: 0.35}, norm: average{weight: 0.01}}
-}
-
-// restart is for when exports start after a rest.
-func (c *controller) restart() { c.share, c.stage = 1, starting }
-
-func (c *controller) remember(census Census) {
-	c.open = make(map[string]bool, len(census.Open))
-	for _, id := range census.Open {
-		c.open[id] = true
+// step takes what was seen up to now, while that many of the daemon's attempts were reading.
+func (c *controller) step(now time.Time, seen tally, attempts int) {
+	c.history.add(now, seen)
+	if company := c.history.showsCompany(); company && !c.company {
+		*c = controller{allowance: leastAllowance, company: true, history: c.history, readAt: now}
+	} else if c.company = company; !c.inTrial && (attempts > 0 || seen.exports > 0) {
+		c.readAt = now
 	}
-}
-
-// inUse takes in a census, and reports whether others are using the source.
-func (c *controller) inUse(now time.Time, census Census) bool {
-	if c.open != nil { // the first look cannot tell what is new
-		c.begun = 0
-		for _, id := range census.Open {
-			if !c.open[id] {
-				c.begun++
-			}
+	if rested := now.Sub(c.readAt); rested >= trialLength {
+		c.quiet, c.inTrial = c.history.last(min(rested-statsDelay, remembered)), false
+		if c.accused.span == 0 { // or else other daemons may have read on
+			c.quietAt = now
+		} else if c.proved = c.accused.isSlowerThan(c.quiet); c.proved {
+			c.halve(c.accused)
 		}
-		c.recent.add(c.begun)
-		c.norm.add(c.begun)
+		c.accused = tally{}
 	}
-	c.remember(census)
 
-	c.commits = append(c.commits, count{now, census.Commits})
-	for len(c.commits) > 2 && now.Sub(c.commits[1].at) >= commitWindow {
-		c.commits = slices.Delete(c.commits, 0, 1)
-	}
-	oldest := c.commits[0]
-	rate := float64(census.Commits-oldest.commits) / max(now.Sub(oldest.at), commitWindow).Seconds()
-	return rate >= busyCommits || c.recent.value >= busyBegun
-}
-
-// beside adjusts the share to a source that is in use. A wait for a processor shows in lateness, and
-// one for anything else, such as the disk, in transactions that pile up.
-func (c *controller) beside(lateness time.Duration) {
-	switch {
-	case c.stage == starting:
-		c.share, c.stage = Slowest, probing
-	case lateness > maxLateness || c.begun > 2*c.norm.value+4:
-		c.share, c.stage = max(Slowest, c.share*backOff), settled
-	case c.stage == probing:
-		c.share = min(1, c.share+riseAtFirst)
-	default:
-		c.share = min(1, c.share+riseBeside)
+	if attempts == 0 {
+		c.allowance, c.round = min(c.allowance, resumedAllowance), tally{}
+	} else if !c.inTrial || !c.company {
+		c.judge(now, seen, float64(attempts))
 	}
 }
 
-// alone adjusts the share to a source that nobody is known to be using.
-func (c *controller) alone() { c.share, c.stage = min(1, c.share+riseAlone), probing }
+func (c *controller) judge(now time.Time, seen tally, attempts float64) {
+	recent := c.history.last(recently)
+	doubtful := c.company && recent.isSlowerThan(c.quiet)
+	switch c.round.add(seen); {
+	case c.round.isLaterThan(c.quiet), c.round.span >= round && doubtful && c.proved:
+		c.halve(c.round)
+	case c.round.span >= round && doubtful:
+		c.round = tally{}
+	case c.round.span >= round: // a further connection that adds no work is the last
+		c.allowance, c.round = min(growth*c.allowance, max(attempts, growth*c.round.used())), tally{}
+	}
+	if !c.company {
+		c.allowance, c.inTrial = max(c.allowance, attempts), false
+		return
+	}
 
-// average is a moving one, which starts at its first sample.
-type average struct {
-	weight, value float64
-	started       bool
+	strikes := func(period time.Duration) bool { return now.Sub(now.Truncate(period)) < seen.span }
+	if c.quietAt.IsZero() || strikes(routineTrials) && now.Sub(c.quietAt) > routineTrials/2 {
+		c.inTrial, c.proved = true, false
+	} else if strikes(doubtfulTrials) && doubtful && !c.proved && c.allowance > highestFloor {
+		c.inTrial, c.accused = true, recent
+	}
 }
 
-func (a *average) add(sample float64) {
-	if !a.started {
-		a.value, a.started = sample, true
-	}
-	a.value += a.weight * (sample - a.value)
+func (c *controller) halve(harmful tally) {
+	c.allowance, c.round = max(leastAllowance, min(c.allowance, harmful.used())/2), tally{}
 }

@@ -2,144 +2,91 @@ package pace
 
 import (
 	"context"
+	"errors"
 	"log/slog"
-	"sync"
+	"math"
+	"strconv"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
-const (
-	lookEvery  = 200 * time.Millisecond
-	rulesEvery = time.Second
+// Parallel is how many connections a large attempt may read on: Usual at once if nobody else is using
+// the source, and up to Most while each makes it quicker and the source has time to spare.
+type Parallel struct{ Usual, Most int }
 
-	// restEvery is how often sessions are counted between exports, so that the next one knows from
-	// its start whether it has company.
-	restEvery = 3 * time.Second
+// Auto stops about where one goroutine could write the rows no faster.
+var Auto = Parallel{Usual: 2, Most: 8}
 
-	// turnEvery keeps slowed attempts from starting at once. Each runs free at first, until it knows
-	// its speed and its backend has filled the sockets.
-	turnEvery = 300 * time.Millisecond
-
-	// linger keeps what has been learned from one export to the next.
-	linger = 3 * time.Second
-)
-
-// Rules are the DBA's settings.
-type Rules struct {
-	Pace      bool
-	SlowWhen  string // empty: never
-	SmallRows int64
+// UnmarshalText takes "auto" or a number.
+func (p *Parallel) UnmarshalText(text []byte) error {
+	n, err := strconv.Atoi(string(text))
+	if *p = (Parallel{n, n}); string(text) == "auto" {
+		*p = Auto
+	} else if err != nil || n < 1 {
+		return errors.New("must be auto, or a number of at least 1")
+	}
+	return nil
 }
 
-// Source is the server that a Governor looks at.
-type Source interface {
-	Census(context.Context) (Census, error)
-	// Lateness is how long a backend that wakes up now may wait for a processor.
-	Lateness(context.Context) (time.Duration, error)
-	// Holds runs a query that returns a boolean.
-	Holds(ctx context.Context, query string) (bool, error)
-}
-
-// Governor decides the pace of one daemon's exports from one source. It watches the source closely
-// only while a large export is being read.
+// Governor is what one daemon's exports from one source share.
 type Governor struct {
-	source Source
-	rules  func(context.Context) (Rules, error)
-	log    *slog.Logger
+	source    Source
+	parallel  Parallel
+	readRules func(context.Context) (Rules, error)
+	log       *slog.Logger
 
-	verdict atomic.Pointer[verdict]
-	wanted  chan chan struct{} // starts a watch, and brings its looked
-
-	mu       sync.Mutex
-	users    int
-	lastUsed time.Time
-	looked   chan struct{} // closed after the watch's first look; nil between watches
-	nextTurn time.Time
+	verdict       atomic.Pointer[verdict]
+	wake          chan struct{}
+	turns, starts *rate.Limiter
+	attempts      atomic.Int64 // the large ones
+	work          atomic.Int64 // a tally's, since the last look
+	spare         atomic.Int64 // this daemon's share of Census.Spare, less what it has taken since
 }
 
+// verdict is what the attempts may do until the next look.
 type verdict struct {
-	share     float64
-	smallRows int64
+	allowance, ceiling    float64 // only the ceiling overrides an attempt's floor
+	attempts, connections int     // how many it is for, and what each may read on
+	smallRows             int64
+	outdated              chan struct{}
 }
 
 // NewGovernor returns a Governor that slows nothing until it is Run.
-func NewGovernor(source Source, rules func(context.Context) (Rules, error), log *slog.Logger) *Governor {
-	g := &Governor{source: source, rules: rules, log: log, wanted: make(chan chan struct{}, 1)}
-	g.verdict.Store(&verdict{share: 1})
+func NewGovernor(source Source, parallel Parallel, rules func(context.Context) (Rules, error), log *slog.Logger) *Governor {
+	g := &Governor{
+		source: source, parallel: parallel, readRules: rules, log: log,
+		wake: make(chan struct{}, 1), turns: rate.NewLimiter(rate.Every(turn), 2), starts: rate.NewLimiter(rate.Every(sampleTime), 1),
+	}
+	g.verdict.Store(g.unhindered())
 	return g
 }
 
-// Run looks at the source until ctx ends.
-func (g *Governor) Run(ctx context.Context) {
-	w := &watch{Governor: g, controller: newController()}
-	for ctx.Err() == nil {
-		w.rest(ctx)
+func (g *Governor) unhindered() *verdict {
+	return &verdict{allowance: math.Inf(1), ceiling: math.Inf(1), connections: g.parallel.Usual, outdated: make(chan struct{})}
+}
+
+// join counts one more attempt, and waits a moment for a Governor that was resting.
+func (g *Governor) join(ctx context.Context) {
+	if g.attempts.Add(1) == 1 {
 		select {
-		case <-ctx.Done():
-		case <-time.After(restEvery):
-		case looked := <-g.wanted:
-			w.begin(ctx)
-			close(looked)
-			for sleep(ctx, lookEvery); ctx.Err() == nil && !g.retire(); sleep(ctx, lookEvery) {
-				w.decide(ctx)
-			}
+		case g.wake <- struct{}{}:
+		default:
 		}
 	}
+	ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+	defer cancel()
+	g.await(ctx, func(v *verdict) bool { return v.attempts > 0 })
 }
 
-// join keeps the Governor watching until leave. The channel is closed once it has a verdict.
-func (g *Governor) join() <-chan struct{} {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.users++; g.looked == nil {
-		g.looked = make(chan struct{})
-		g.wanted <- g.looked
+// await reports whether a verdict met the condition before ctx ended.
+func (g *Governor) await(ctx context.Context, condition func(*verdict) bool) bool {
+	for v := g.verdict.Load(); ctx.Err() == nil && !condition(v); v = g.verdict.Load() {
+		select {
+		case <-v.outdated:
+		case <-ctx.Done():
+		}
 	}
-	return g.looked
-}
-
-func (g *Governor) leave() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.users--
-	g.lastUsed = time.Now()
-}
-
-// retire reports whether the watch is over.
-func (g *Governor) retire() bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.users > 0 || time.Since(g.lastUsed) < linger {
-		return false
-	}
-	g.looked = nil
-	g.verdict.Store(&verdict{share: 1, smallRows: g.verdict.Load().smallRows})
-	return true
-}
-
-// attempts counts the large ones.
-func (g *Governor) attempts() int {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.users
-}
-
-// takeTurn returns when a slowed attempt may start.
-func (g *Governor) takeTurn(now time.Time) time.Time {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	turn := now
-	if g.nextTurn.After(now) {
-		turn = g.nextTurn
-	}
-	g.nextTurn = turn.Add(turnEvery)
-	return turn
-}
-
-// sleep returns early if ctx ends.
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
+	return ctx.Err() == nil
 }

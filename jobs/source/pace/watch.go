@@ -1,97 +1,157 @@
 package pace
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"math"
+	"slices"
 	"time"
 )
+
+const (
+	lookEvery  = 160 * time.Millisecond // besides the naps
+	rulesEvery = time.Second
+	// restEvery is how often it looks between exports, so that the next one knows its company from its start.
+	restEvery = 2 * time.Second
+
+	// Slowest is the share of one connection's speed that an attempt has under slow_when.
+	Slowest = 0.15
+)
+
+// Rules are the DBA's settings, and how many daemons go by them.
+type Rules struct {
+	Pace               bool
+	SlowWhen           string // empty: never
+	SmallRows, Daemons int64
+}
+
+// Source is the server that a Governor looks at.
+type Source interface {
+	Census(context.Context) (Census, error)
+	// Nap has a backend take short naps, and counts those after which it had to wait for a processor.
+	Nap(context.Context) (naps, late int, _ error)
+	// Holds runs a query that returns a boolean.
+	Holds(ctx context.Context, query string) (bool, error)
+}
+
+// Census is what any login can see of a server.
+type Census struct {
+	At                  time.Time
+	Commits, OwnCommits int64    // ever: of all its databases, and about how many of this daemon's
+	Open                []string // the virtual ids of the open transactions that are not pgexport's
+	Exports             int      // the open transactions of any daemon's exports
+	Spare               int64    // connections that are free beside the server's last; below 0, those are in use
+	Pooled              bool     // it is behind a pooler, whose size nobody can see
+}
 
 // watch is what a running Governor knows. Whatever it cannot find out is no reason to slow down.
 type watch struct {
 	*Governor
-	controller *controller
-
-	current Rules
-	rulesAt time.Time
-	slow    bool
-
-	warnedOfLook, warnedOfQuery bool
+	controller controller
+	census     Census // zero after a look that failed
+	rules      Rules
+	slow       bool
+	askedAt    time.Time
+	warnedAt   time.Time
 }
 
-// rest is a look between exports.
-func (w *watch) rest(ctx context.Context) {
-	w.readRules(ctx)
-	w.verdict.Store(&verdict{share: 1, smallRows: w.current.SmallRows})
-	if w.current.Pace {
-		if census, err := w.source.Census(ctx); err == nil { // the other loops report an outage
-			w.controller.inUse(time.Now(), census)
+// Run looks at the source until ctx ends.
+func (g *Governor) Run(ctx context.Context) {
+	w := &watch{Governor: g, controller: controller{allowance: leastAllowance}}
+	for mayNap := false; ctx.Err() == nil; {
+		last := g.verdict.Load()
+		w.look(ctx, last.attempts, mayNap)
+		attempts := int(g.attempts.Load())
+		w.ask(ctx, attempts)
+		g.verdict.Store(w.decide(attempts))
+		close(last.outdated)
+
+		wait := lookEvery
+		if attempts == 0 {
+			wait = restEvery
+		}
+		select {
+		case <-ctx.Done():
+		case <-g.wake:
+			mayNap = false // an attempt is waiting
+		case <-time.After(wait):
+			mayNap = true
 		}
 	}
 }
 
-// begin is the first look of a watch.
-func (w *watch) begin(ctx context.Context) {
-	w.rulesAt, w.warnedOfLook, w.warnedOfQuery = time.Time{}, false, false
-	w.controller.restart()
-	w.decide(ctx)
+func (w *watch) look(ctx context.Context, attempts int, mayNap bool) {
+	var naps, late int
+	var napErr error
+	if mayNap {
+		naps, late, napErr = w.source.Nap(ctx)
+	}
+	before, daemons := w.census, max(w.rules.Daemons, 1)
+	now, err := w.source.Census(ctx)
+	work := time.Duration(w.work.Swap(0))
+	if err := cmp.Or(napErr, err); err != nil && attempts > 0 {
+		w.warn(ctx, "cannot see the source's load, so exports are not paced", err)
+	}
+	if w.census = now; err != nil {
+		w.spare.Store(int64(w.parallel.Most))
+		return
+	}
+	w.spare.Store(int64(math.Floor(float64(now.Spare) / float64(daemons))))
+	if before.At.IsZero() || !now.At.After(before.At) {
+		return
+	}
+	begun := slices.DeleteFunc(slices.Clone(now.Open), func(id string) bool { return slices.Contains(before.Open, id) })
+	w.controller.step(now.At, tally{
+		span: now.At.Sub(before.At), looks: 1, begun: float64(len(begun)), exports: float64(now.Exports),
+		commits: float64(max(now.Commits-before.Commits, 0) - daemons*(now.OwnCommits-before.OwnCommits)), // they are much alike
+		naps:    float64(naps), late: float64(late), work: work,
+	}, attempts)
 }
 
-func (w *watch) decide(ctx context.Context) {
-	if time.Since(w.rulesAt) >= rulesEvery {
-		w.readRules(ctx)
-		w.askSlowWhen(ctx)
-		w.rulesAt = time.Now()
+// ask reads the rules, and while there are exports to slow, runs slow_when.
+func (w *watch) ask(ctx context.Context, attempts int) {
+	if time.Since(w.askedAt) < rulesEvery {
+		return
 	}
-	v := verdict{share: 1, smallRows: w.current.SmallRows}
-	if w.current.Pace {
-		if err := w.look(ctx); err != nil {
-			w.warn(ctx, &w.warnedOfLook, "cannot see the source's load, so exports are not paced", err)
-			w.controller.alone()
+	if rules, err := w.readRules(ctx); err == nil { // the other loops report an outage
+		w.rules = rules
+	}
+	if w.slow = false; attempts == 0 {
+		return
+	}
+	var err error
+	if w.askedAt = time.Now(); w.rules.SlowWhen != "" {
+		if w.slow, err = w.source.Holds(ctx, w.rules.SlowWhen); err != nil {
+			w.warn(ctx, "slow_when failed, and counts as false", err)
 		}
-		v.share = w.controller.share
+	}
+}
+
+func (w *watch) decide(attempts int) *verdict {
+	c, n := &w.controller, float64(max(attempts, 1))
+	v, earned := w.unhindered(), min(int(math.Ceil(c.allowance/n)), w.parallel.Most)
+	v.attempts, v.smallRows = attempts, w.rules.SmallRows
+	if w.census.Pooled {
+		earned = min(earned, w.parallel.Usual)
+	}
+	switch {
+	case w.census.At.IsZero():
+	case !c.company || !w.rules.Pace:
+		v.connections = max(earned, w.parallel.Usual)
+	case c.inTrial:
+		v.ceiling, v.connections = leastAllowance/10, earned
+	default:
+		v.allowance, v.connections = c.allowance, earned
 	}
 	if w.slow {
-		v.share = Slowest
+		v.ceiling, v.connections = min(v.ceiling, Slowest*n), 1
 	}
-	w.verdict.Store(&v)
+	return v
 }
 
-func (w *watch) readRules(ctx context.Context) {
-	if rules, err := w.rules(ctx); err == nil { // the other loops report an outage
-		w.current = rules
-	}
-}
-
-func (w *watch) askSlowWhen(ctx context.Context) {
-	if w.slow = false; w.current.SlowWhen != "" {
-		var err error
-		if w.slow, err = w.source.Holds(ctx, w.current.SlowWhen); err != nil {
-			w.warn(ctx, &w.warnedOfQuery, "slow_when failed, and counts as false", err)
-		}
-	}
-}
-
-func (w *watch) look(ctx context.Context) error {
-	census, err := w.source.Census(ctx)
-	if err != nil {
-		return fmt.Errorf("count its sessions: %w", err)
-	}
-	if !w.controller.inUse(time.Now(), census) {
-		w.controller.alone()
-		return nil
-	}
-	lateness, err := w.source.Lateness(ctx)
-	if err != nil {
-		return fmt.Errorf("time its processors: %w", err)
-	}
-	w.controller.beside(lateness)
-	return nil
-}
-
-// warn says each thing once in a watch.
-func (w *watch) warn(ctx context.Context, said *bool, message string, err error) {
-	if !*said && ctx.Err() == nil {
+func (w *watch) warn(ctx context.Context, message string, err error) {
+	if time.Since(w.warnedAt) > 10*time.Minute && ctx.Err() == nil {
 		w.log.Warn(message, "error", err)
+		w.warnedAt = time.Now()
 	}
-	*said = true
 }

@@ -2,22 +2,22 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
 	"pgexport/daemon"
 	"pgexport/daemon/cmd/internal/terminal"
 	"pgexport/jobs/export"
+	"pgexport/jobs/source/pace"
 )
 
 type explainCommand struct {
 	databaseFlags
 	jsonFlag
 
-	ID        string `arg:"" help:"A job's id, or its first 8 characters."`
-	SourceURL string `placeholder:"URL" help:"Where the daemons read rows. Default: --database-url."`
-	Parallel  int    `default:"2" help:"Connections that they let one large job use."`
+	ID        string        `arg:"" help:"A job's id, or its first 8 characters."`
+	SourceURL string        `placeholder:"URL" help:"Where the daemons read rows. Default: --database-url."`
+	Parallel  pace.Parallel `default:"auto" help:"Connections that they let one large job use: a number, or auto."`
 }
 
 func (*explainCommand) Help() string {
@@ -27,13 +27,6 @@ Examples:
 
 	pgexport explain 3f2a9c1e
 	pgexport explain 3f2a9c1e --json | jq '.[].cost'`
-}
-
-func (c *explainCommand) Validate() error {
-	if c.Parallel < 1 {
-		return errors.New("--parallel must be at least 1")
-	}
-	return nil
 }
 
 func (c *explainCommand) Run(ctx context.Context) error {

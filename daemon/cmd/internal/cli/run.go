@@ -17,6 +17,7 @@ import (
 	"pgexport/daemon/cmd/internal/terminal"
 	"pgexport/jobs/format"
 	"pgexport/jobs/queue"
+	"pgexport/jobs/source/pace"
 )
 
 type runCommand struct {
@@ -53,17 +54,15 @@ func (c *runCommand) Validate() error {
 		return errors.New("say where to save the file, as in -o export.xlsx, or -o - for standard output")
 	case c.Job != "" && !reflect.ValueOf(c.Request).IsZero():
 		return errors.New("--job saves a job as it was requested, so it takes no flag for its rows or file")
-	case c.Parallel < 1:
-		return errors.New("--parallel must be at least 1")
 	}
 	return nil
 }
 
 type standInFlags struct {
-	SourceURL string   `group:"With no daemon up" placeholder:"URL" help:"Where rows are read. Default: --database-url."`
-	Storage   string   `group:"With no daemon up" placeholder:"PLACE" help:"A directory, or s3://bucket/prefix, that keeps the job's file. Default: a temporary one."`
-	FileMode  fileMode `group:"With no daemon up" default:"0600" help:"Permissions of the file in --storage."`
-	Parallel  int      `group:"With no daemon up" default:"2" help:"Connections that a large export may use."`
+	SourceURL string        `group:"With no daemon up" placeholder:"URL" help:"Where rows are read. Default: --database-url."`
+	Storage   string        `group:"With no daemon up" placeholder:"PLACE" help:"A directory, or s3://bucket/prefix, that keeps the job's file. Default: a temporary one."`
+	FileMode  fileMode      `group:"With no daemon up" default:"0600" help:"Permissions of the file in --storage."`
+	Parallel  pace.Parallel `group:"With no daemon up" default:"auto" help:"Connections that a large export may use: a number, or auto."`
 
 	Secrets        string `group:"With no daemon up" placeholder:"DIR" help:"Where the JSON files are that reports name as their secret."`
 	AttachmentRoot string `group:"With no daemon up" placeholder:"DIR" help:"What the file:// attachments of reports must lie under."`

@@ -12,6 +12,7 @@ import (
 
 	"pgexport/daemon"
 	"pgexport/daemon/internal/outbox/destination"
+	"pgexport/jobs/source/pace"
 )
 
 // daemonFlags say where a daemon reads and writes, and how much at once.
@@ -23,7 +24,7 @@ type daemonFlags struct {
 	Storage   string        `default:"./exports" help:"A directory, or s3://bucket/prefix."`
 	FileMode  fileMode      `default:"0600" help:"Permissions of the files in a directory."`
 	Workers   int           `default:"4" help:"Jobs at once, besides small ones."`
-	Parallel  int           `default:"2" help:"Connections that one large job may use."`
+	Parallel  pace.Parallel `default:"auto" help:"Connections that one large job may use: a number, or auto."`
 	Lease     time.Duration `default:"30s" help:"How long a silent worker keeps a job."`
 
 	Secrets         string `placeholder:"DIR" help:"Where the JSON files are that destinations and reports name as their secret."`

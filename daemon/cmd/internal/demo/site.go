@@ -22,6 +22,7 @@ import (
 	"pgexport/daemon/internal/outbox/destination"
 	"pgexport/daemon/internal/web/console"
 	"pgexport/jobs/queue"
+	"pgexport/jobs/source/pace"
 	"pgexport/sql"
 	"pgexport/sql/localpg"
 	"pgexport/sql/localpg/tether"
@@ -107,7 +108,7 @@ func (s *site) startDaemon(ctx context.Context) (err error) {
 	}
 	s.daemon = run.StartBackground(daemon.Config{
 		Database: exporter, Direct: exporter, Source: exporter,
-		Storage: filepath.Join(s.storage.Path, "exports"), FileMode: 0o600, Workers: 4, Parallel: 2,
+		Storage: filepath.Join(s.storage.Path, "exports"), FileMode: 0o600, Workers: 4, Parallel: pace.Auto,
 		HTTP: "127.0.0.1:0", Destinations: destination.Config{Keys: keys},
 	})
 
