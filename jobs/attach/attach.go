@@ -61,7 +61,6 @@ type zipper struct {
 	known    *index // the files, by place and name
 	used     usage
 	found    int64
-	record   []byte
 	warnings format.Warnings
 
 	rows, files, members, missing, directory *scratch.File

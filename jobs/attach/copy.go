@@ -9,6 +9,7 @@ import (
 	"io/fs"
 
 	"pgexport/jobs/compress"
+	"pgexport/jobs/internal/scratch"
 	"pgexport/jobs/store"
 )
 
@@ -41,7 +42,7 @@ func (z *zipper) copyFiles(zip *compress.Zip) error {
 			z.Tally.Done.Add(1)
 		}
 		if i < total {
-			body, err := readSized(files, nil)
+			body, err := scratch.ReadRecord(files, nil)
 			if err == nil {
 				f.reference, err = parseReference(body, len(z.columns))
 			}

@@ -1,20 +1,19 @@
 package attach
 
 import (
-	"bufio"
 	"context"
 	"encoding/binary"
 	"io"
-	"slices"
 	"strconv"
 
 	"pgexport/jobs/format/table"
+	"pgexport/jobs/internal/scratch"
 )
 
 // WriteRow keeps the row, and after it the file's number for each of its tokens.
 func (z *zipper) WriteRow(row []byte) error {
 	z.tables[z.current].rows++
-	if err := z.writeSized(z.rows, row); err != nil {
+	if err := z.rows.WriteRecord(row); err != nil {
 		return err
 	}
 	for t, found := nextToken(row, z.mark, 0); found; t, found = nextToken(row, z.mark, t.end) {
@@ -29,39 +28,15 @@ func (z *zipper) WriteRow(row []byte) error {
 			if err := z.count(c.table, usage{files: 1}); err != nil {
 				return err
 			}
-			if err := z.writeSized(z.files, t.body); err != nil {
+			if err := z.files.WriteRecord(t.body); err != nil {
 				return err
 			}
 		}
-		if err := z.writeNumber(z.rows, uint64(number)); err != nil {
+		if err := z.rows.WriteNumber(uint64(number)); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (z *zipper) writeNumber(w io.Writer, n uint64) error {
-	z.record = binary.AppendUvarint(z.record[:0], n)
-	_, err := w.Write(z.record)
-	return err
-}
-
-func (z *zipper) writeSized(w io.Writer, b []byte) error {
-	err := z.writeNumber(w, uint64(len(b)))
-	if err == nil {
-		_, err = w.Write(b)
-	}
-	return err
-}
-
-// readSized reads what writeSized wrote, into buffer's room.
-func readSized(r *bufio.Reader, buffer []byte) ([]byte, error) {
-	size, err := binary.ReadUvarint(r)
-	if err == nil {
-		buffer = slices.Grow(buffer[:0], int(size))[:size]
-		_, err = io.ReadFull(r, buffer)
-	}
-	return buffer, err
 }
 
 // writeRows gives the archive the rows that have waited.
@@ -73,7 +48,7 @@ func (z *zipper) writeRows() (err error) {
 			if err := context.Cause(z.ctx); err != nil {
 				return err
 			}
-			if row, err = readSized(rows, row); err != nil {
+			if row, err = scratch.ReadRecord(rows, row); err != nil {
 				return err
 			}
 			if row, err = z.fill(row, t.Format.(table.Editor), rows); err != nil {

@@ -56,6 +56,8 @@ func (r *Rows) Read(ctx context.Context, tx *source.Tx, sink Sink) error {
 	}
 	if way.cutter != nil {
 		return r.readSlices(ctx, tx, way, sink)
+	} else if way.halves != nil {
+		return r.readHalves(ctx, tx, way, sink)
 	}
 	if r.Estimate.Rows >= MinParallelRows && tx.Session.Busy(ctx) {
 		way.Settings = append(way.Settings, noWorkers) // no pause reaches them before the first row

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"pgexport/jobs/internal/scratch"
 	"pgexport/jobs/source"
 )
 
@@ -34,7 +35,9 @@ type Way struct {
 	Name, Why string
 	Settings  []source.Setting // for the planner
 
-	cutter cutter // nil for one scan
+	// One scan has neither.
+	cutter cutter
+	halves *halves
 }
 
 func oneScan(why string, settings ...source.Setting) Way {
@@ -44,7 +47,7 @@ func oneScan(why string, settings ...source.Setting) Way {
 // Choose asks the planner how the rows are best read. It reads none.
 func (r *Rows) Choose(ctx context.Context, tx *source.Tx) (Way, error) {
 	way, err := r.quickestWay(ctx, tx)
-	if way.cutter == nil || err != nil {
+	if way.cutter == nil && way.halves == nil || err != nil {
 		return way, err
 	}
 	if reads, err := tx.ReadsClock(ctx, r.Query.Select()); !reads {
@@ -130,10 +133,7 @@ func (r *Rows) chooseSorted(ctx context.Context, tx *source.Tx, q Query) (Way, e
 	}
 	if !streams(whole) {
 		if maySort(whole, capacity) {
-			if r.Parallel > 1 {
-				settings = append(settings, eagerWorkers)
-			}
-			return oneScan("sorting the rows costs less than following an index", settings...), nil
+			return r.chooseSort(ctx, tx, q, settings, whole)
 		}
 		whole = r.Estimate
 	}
@@ -160,6 +160,23 @@ func (r *Rows) chooseSorted(ctx context.Context, tx *source.Tx, q Query) (Way, e
 		return err
 	})
 	return way, err
+}
+
+// chooseSort shares a sort between two connections, or else among the server's parallel workers.
+// Those leave all the sending to one backend.
+func (r *Rows) chooseSort(ctx context.Context, tx *source.Tx, q Query, settings []source.Setting, whole source.Estimate) (Way, error) {
+	const why = "sorting the rows costs less than following an index"
+	if (q.KeyOrdered || q.KeyDescending) && len(q.Key) == 1 && !q.AnyOrder && whole.Rows*whole.Width < float64(scratch.Room()) && r.whyAlone(ctx, tx) == "" {
+		way := Way{Name: "two halves of the key", Why: why, Settings: append(slices.Clip(settings), noWorkers)}
+		err := tx.With(ctx, way.Settings, func() (err error) { way.halves, err = halve(ctx, tx, q); return err })
+		if way.halves != nil || err != nil {
+			return way, err
+		}
+	}
+	if r.Parallel > 1 {
+		settings = append(settings, eagerWorkers)
+	}
+	return oneScan(why, settings...), nil
 }
 
 // sortSettings tell the planner what an index scan costs an export. By default it takes a page

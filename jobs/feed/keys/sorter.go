@@ -64,7 +64,7 @@ func (s *Sorter) spill() error {
 	}
 	s.arena, s.entries = s.arena[:0], s.entries[:0]
 	err := s.spool.End()
-	s.ends = append(s.ends, s.spool.size)
+	s.ends = append(s.ends, s.spool.file.Size())
 	return err
 }
 
