@@ -25,10 +25,10 @@ type batch struct {
 // chunk is some whole rows.
 type chunk struct {
 	data []byte
-	ends []int
+	ends []int32
 }
 
-var spareChunks = sync.Pool{New: func() any { return &chunk{data: make([]byte, 0, chunkBytes)} }}
+var spareChunks = sync.Pool{New: func() any { return &chunk{make([]byte, 0, chunkBytes), make([]int32, 0, chunkBytes/64)} }}
 
 func (b *batch) weight(c *chunk) int64 { return min(int64(cap(c.data)), b.size) }
 
@@ -54,7 +54,7 @@ func (b *batch) add(ctx context.Context, row []byte) error {
 	}
 	c := b.filling
 	c.data = append(c.data, row...)
-	c.ends = append(c.ends, len(c.data))
+	c.ends = append(c.ends, int32(len(c.data)))
 	return nil
 }
 
@@ -68,7 +68,7 @@ func (b *batch) send(ctx context.Context, c *chunk) error {
 
 // lend spares a huge row the copy. It takes all the room, and so has been written when that is free again.
 func (b *batch) lend(ctx context.Context, row []byte) error {
-	if err := b.send(ctx, &chunk{data: row, ends: []int{len(row)}}); err != nil {
+	if err := b.send(ctx, &chunk{data: row, ends: []int32{int32(len(row))}}); err != nil {
 		return err
 	}
 	if err := b.room.Acquire(ctx, b.size); err != nil {
@@ -101,7 +101,7 @@ func (b *batch) drain(ctx context.Context, write source.RowWriter) error {
 }
 
 func (c *chunk) drain(write source.RowWriter) error {
-	start := 0
+	var start int32
 	for _, end := range c.ends {
 		if err := write(c.data[start:end:end]); err != nil {
 			return err

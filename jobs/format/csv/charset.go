@@ -103,7 +103,7 @@ func (c *charset) fit(text []byte) (fitted []byte, replaced bool) {
 	fitted, copied := c.fitted[:0], 0
 	var size int
 	for i := 0; i < len(text); i += size {
-		if size = 1; text[i] < utf8.RuneSelf {
+		if size = asciiPrefix(text[i:]); size > 0 {
 			continue
 		}
 		var r rune
@@ -143,16 +143,24 @@ func (c *charset) hasByte(text []byte, b byte) bool {
 // append encodes fitted text.
 func (c *charset) append(dst, text []byte) []byte {
 	for {
-		ascii := 0
-		for ascii < len(text) && text[ascii] < utf8.RuneSelf {
-			ascii++
-		}
+		ascii := asciiPrefix(text)
 		if dst = append(dst, text[:ascii]...); ascii == len(text) {
 			return dst
 		}
 		r, size := utf8.DecodeRune(text[ascii:])
 		dst, text = append(dst, c.character(r).code...), text[ascii+size:]
 	}
+}
+
+// asciiPrefix counts the bytes before the first that is not ASCII, eight at a time where it can.
+func asciiPrefix(text []byte) (n int) {
+	for n+8 <= len(text) && binary.LittleEndian.Uint64(text[n:])&0x8080808080808080 == 0 {
+		n += 8
+	}
+	for n < len(text) && text[n] < utf8.RuneSelf {
+		n++
+	}
+	return n
 }
 
 func appendUTF16(dst, text []byte) []byte {

@@ -1,7 +1,6 @@
 package parquet
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
@@ -30,22 +29,7 @@ type chunk struct {
 	dictionary pieces // of an indexed column: all its values, as they came
 }
 
-// pieces are bytes in a row. One growing slice would leave several copies of a huge page behind.
-type pieces [][]byte
-
-func (p *pieces) Write(piece []byte) (int, error) {
-	*p = append(*p, bytes.Clone(piece))
-	return len(piece), nil
-}
-
-func (p pieces) size() (n int) {
-	for _, piece := range p {
-		n += len(piece)
-	}
-	return n
-}
-
-func (k *chunk) add(c *column, p *page) error {
+func (k *chunk) add(c *column, p *page, room *arena) error {
 	if len(p.definitions) == 0 {
 		return nil
 	}
@@ -69,7 +53,7 @@ func (k *chunk) add(c *column, p *page) error {
 		body = append(body, p.values, p.borrowed)
 	}
 	k.values, k.nulls = k.values+int64(len(p.definitions)), k.nulls+nulls
-	page, err := k.compress(c, meta.PageHeader{Type: meta.DataPage, DataPageHeader: thrift.New(about)}, body)
+	page, err := k.compress(c, meta.PageHeader{Type: meta.DataPage, DataPageHeader: thrift.New(about)}, body, room)
 	k.pages = append(k.pages, page...)
 	return err
 }
@@ -84,7 +68,7 @@ var spareCompressors = compress.NewSpares(func() (*zstd.Encoder, error) {
 })
 
 // compress returns a page as the file has it.
-func (k *chunk) compress(c *column, header meta.PageHeader, body pieces) (page pieces, err error) {
+func (k *chunk) compress(c *column, header meta.PageHeader, body pieces, room *arena) (page pieces, err error) {
 	if body.size() > math.MaxInt32/16*15 { // zstd may add a little
 		return nil, &table.LimitError{Reason: fmt.Sprintf("a value of column %s is too large for a Parquet page", c.name)}
 	}
@@ -94,8 +78,8 @@ func (k *chunk) compress(c *column, header meta.PageHeader, body pieces) (page p
 	}
 	defer spareCompressors.Give(compressor)
 	defer compressor.Reset(nil) // so that it does not keep the page alive
-	page = pieces{nil}          // for the header
-	compressor.ResetContentSize(&page, int64(body.size()))
+	room.written = pieces{nil}  // for the header
+	compressor.ResetContentSize(room, int64(body.size()))
 	for _, piece := range body {
 		if _, err := compressor.Write(piece); err != nil {
 			return nil, err
@@ -104,6 +88,7 @@ func (k *chunk) compress(c *column, header meta.PageHeader, body pieces) (page p
 	if err := compressor.Close(); err != nil {
 		return nil, err
 	}
+	page, room.written = room.written, nil
 	var crc uint32
 	for _, piece := range page {
 		crc = crc32.Update(crc, crc32.IEEETable, piece)
@@ -150,14 +135,14 @@ func indexes(first, count int64) []byte {
 }
 
 // finish completes the pages, and describes them as they will lie at offset.
-func (k *chunk) finish(c *column, offset int64) (meta.ColumnMetaData, error) {
+func (k *chunk) finish(c *column, offset int64, room *arena) (meta.ColumnMetaData, error) {
 	about := meta.ColumnMetaData{
 		Type: c.physical, Encoding: []meta.Encoding{meta.Plain, meta.RLE}, Codec: meta.Zstd,
 		NumValues: k.values, DataPageOffset: offset, Statistics: meta.Statistics{NullCount: k.nulls},
 	}
 	if c.indexed() {
 		entries := meta.DictionaryPageHeader{NumValues: int32(k.values - k.nulls), Encoding: plainDictionary}
-		page, err := k.compress(c, meta.PageHeader{Type: meta.DictionaryPage, DictionaryPageHeader: thrift.New(entries)}, k.dictionary)
+		page, err := k.compress(c, meta.PageHeader{Type: meta.DictionaryPage, DictionaryPageHeader: thrift.New(entries)}, k.dictionary, room)
 		if err != nil {
 			return about, err
 		}

@@ -86,6 +86,9 @@ func (p *page) addValue(c *column, field []byte, level byte, borrow bool) (err e
 	if !c.kind.WellFormed(field) {
 		return copybin.ErrMalformed
 	}
+	if cap(p.values)-len(p.values) < len(field) && len(p.values) < maxBatchBytes/8 { // append grows by quarters, and leaves much behind
+		p.values = slices.Grow(p.values, len(p.values))
+	}
 	held := true
 	switch c.kind {
 	case table.Bool, table.UUID:

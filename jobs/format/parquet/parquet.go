@@ -54,9 +54,10 @@ type encoder struct {
 	warnings table.Warnings
 	held     struct{ batches, filling int } // no less than what the group's pages take
 
-	compressing sync.WaitGroup // guards the next three
+	compressing sync.WaitGroup // guards the next four
 	full        []page
 	chunks      []chunk
+	room        arena
 	err         error
 
 	w      *bufio.Writer // keeps its first error, so only Flush is checked
@@ -123,7 +124,7 @@ func (e *encoder) compressBatch() error {
 	e.filling, e.full = e.full, e.filling
 	e.compressing.Go(func() {
 		for i := 0; i < len(e.full) && e.err == nil; i++ {
-			e.err = e.chunks[i].add(&e.columns[i], &e.full[i])
+			e.err = e.chunks[i].add(&e.columns[i], &e.full[i], &e.room)
 			e.warnings.Merge(e.full[i].warnings(&e.columns[i]))
 			e.full[i].reset()
 		}
@@ -142,7 +143,7 @@ func (e *encoder) writeRowGroup() error {
 	}
 	group := meta.RowGroup{NumRows: int64(e.group.rows), FileOffset: e.offset, Ordinal: int16(len(e.footer.RowGroups))}
 	for i := range e.chunks {
-		about, err := e.chunks[i].finish(&e.columns[i], e.offset)
+		about, err := e.chunks[i].finish(&e.columns[i], e.offset, &e.room)
 		if err != nil {
 			return err
 		}
@@ -154,6 +155,7 @@ func (e *encoder) writeRowGroup() error {
 	e.footer.RowGroups = append(e.footer.RowGroups, group)
 	e.footer.NumRows += group.NumRows
 	clear(e.chunks)
+	e.room.reset()
 	e.group.rows, e.group.bytes, e.held.batches = 0, 0, 0
 	if len(e.footer.RowGroups) > maxRowGroups {
 		return &table.LimitError{Reason: "a Parquet file holds at most 32,767 row groups, or about 1 TiB of rows"}
