@@ -40,6 +40,7 @@ func benchConsole(r *rig, out *report) {
 
 	const requests = 20
 	oldest := value[string](db, "SELECT id FROM pgexport.export_jobs WHERE status = 'failed' ORDER BY finished_at LIMIT 1")
+	var slowest float64
 	for _, page := range [][2]string{
 		{"Now, with 1,000 jobs waiting", "now"},
 		{"the newest jobs", "jobs"},
@@ -49,8 +50,11 @@ func benchConsole(r *rig, out *report) {
 		{"one job", "job&id=" + oldest},
 		{"reports", "reports"}, {"schedules", "schedules"}, {"destinations", "destinations"},
 	} {
-		out.atMost("The console: "+page[0], r.p95(requests, func() string { return base + "?view=" + page[1] }, nil), 200, " ms")
+		took := r.p95(requests, func() string { return base + "?view=" + page[1] }, nil)
+		log.Printf("  %-44s %6.0f ms", page[0], took)
+		slowest = max(slowest, took)
 	}
+	out.atMost("The console's slowest page", slowest, 200, " ms")
 
 	const refreshes, rest = 100, 5 // seconds, at the least
 	before := r.serverCPU()

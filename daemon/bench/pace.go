@@ -12,11 +12,11 @@ import (
 )
 
 const (
-	// The two that are compared get the longer window.
-	longWindow, shortWindow = 12 * time.Second, 4 * time.Second
+	// A p99 at a low rate needs the longer window.
+	longWindow, sparseWindow = 12 * time.Second, 30 * time.Second
 
-	// startUp is how long four exports take to find their speeds, for which each runs free in turn.
-	startUp = 2 * time.Second
+	// settling is how long the application has run before the exports start.
+	settling = 12 * time.Second
 
 	// rarely is how often this section asks the database, so that it is not taken for an application.
 	rarely = 25 * time.Millisecond
@@ -30,15 +30,20 @@ func benchPace(r *rig, out *report) {
 	defer d.stop()
 
 	idle := r.paceAlone(out)
-	flatOut := r.paceBeside(out, "Select only, flat out", idle, "--select-only")
-	steady := r.paceBeside(out, "Select only, 2,000 a second", idle, "--select-only", "--rate=2000")
-	r.paceBeside(out, "Read-write, flat out", idle)
+	out.tables.WriteString("\n| pgbench | Transactions a second | p99, ms | The exports' speed, against idle |\n| --- | ---: | ---: | ---: |\n")
+	flatOut := r.paceBeside(out, "Flat out", longWindow, idle, "--select-only")
+	steady := r.paceBeside(out, "2,000 a second", longWindow, idle, "--select-only", "--rate=2000")
+	sparse := r.paceBeside(out, "50 a second", sparseWindow, idle, "--select-only", "--rate=50")
+	writing := r.paceBeside(out, "Read-write", longWindow, idle)
 	r.paceVacuum(out)
 
-	out.atLeast("pgbench's throughput beside four gzip exports, against beside one psql COPY", flatOut.paced.perSecond/flatOut.psql.perSecond, 1, "×")
-	out.atMost("Its p99 at 2,000 a second, likewise", steady.paced.p99/steady.psql.p99, 1, "×")
-	out.atLeast("The exports' speed beside pgbench flat out, against idle", 100*flatOut.speed, 10, "%")
-	out.atLeast("The exports' speed beside 2,000 a second, against idle", 100*steady.speed, 10, "%")
+	out.atLeast("Throughput flat out, against beside one psql COPY", flatOut.paced.perSecond/flatOut.psql.perSecond, 1, "×")
+	out.atLeast("The same, against alone", 100*flatOut.paced.perSecond/flatOut.alone.perSecond, 90, "%")
+	out.atLeast("Read-write throughput, against beside that COPY", writing.paced.perSecond/writing.psql.perSecond, 1, "×")
+	for _, n := range []neighbours{flatOut, steady, sparse} {
+		out.atMost(fmt.Sprintf("%s: p99 of %.1f ms, against %.1f ms beside that COPY", n.name, n.paced.p99, n.psql.p99), n.paced.p99/n.psql.p99, 1, "×")
+	}
+	out.atLeast("The exports' least speed beside any of these, against idle", 100*min(flatOut.speed, steady.speed, sparse.speed, writing.speed), 10, "%")
 }
 
 func (r *rig) setPace(on bool) { r.exec("UPDATE pgexport.export_settings SET pace = $1", on) }
@@ -83,33 +88,27 @@ func (r *rig) insertExports(n int, report string, rows int) (ids []string) {
 
 // neighbours is how the application and the paced exports fared side by side.
 type neighbours struct {
-	psql, paced service
-	speed       float64 // of the exports, against idle
+	name               string
+	alone, psql, paced service
+	speed              float64 // of the exports, against idle
 }
 
 // paceBeside gives one pgbench each kind of company in turn.
-func (r *rig) paceBeside(out *report, title string, idle float64, args ...string) neighbours {
+func (r *rig) paceBeside(out *report, name string, length time.Duration, idle float64, args ...string) neighbours {
 	app := r.startApplication(args...)
 	r.setPace(true)
-	time.Sleep(time.Second)
-	alone := during(shortWindow)
-	paced, pacedSpeed := r.exportDuring(longWindow, 4)
-	psql := r.copyDuring(longWindow)
-	r.setPace(false)
-	unpaced, unpacedSpeed := r.exportDuring(shortWindow, 8)
-	got := app.stop(alone, psql, paced, window{paced.from.Add(startUp), paced.to}, unpaced)
+	alone := during(settling)
+	paced, speed := r.exportDuring(length)
+	got := app.stop(alone, r.copyDuring(length), paced)
 
-	fmt.Fprintf(&out.tables, "\n| %s | Transactions a second | p99, ms | The exports' speed, against idle |\n| --- | ---: | ---: | ---: |\n", title)
-	for i, row := range []struct{ company, speed string }{
-		{"Alone", ""},
-		{"Beside one psql COPY", ""},
-		{"Beside four gzip exports", fmt.Sprintf("%.0f%%", 100*pacedSpeed/idle)},
-		{"The same, without their first two seconds", ""},
-		{"The same with `pace = false`", fmt.Sprintf("%.0f%%", 100*unpacedSpeed/idle)},
-	} {
-		fmt.Fprintf(&out.tables, "| %s | %s | %.2f | %s |\n", row.company, thousands(int(got[i].perSecond)), got[i].p99, row.speed)
+	for i, company := range []string{"alone", "beside one psql COPY", "beside four gzip exports"} {
+		fmt.Fprintf(&out.tables, "| %s, %s | %s | %.2f | ", name, company, thousands(int(got[i].perSecond)), got[i].p99)
+		if i == 2 {
+			fmt.Fprintf(&out.tables, "%.0f%% ", 100*speed/idle)
+		}
+		out.tables.WriteString("|\n")
 	}
-	return neighbours{psql: got[1], paced: got[2], speed: pacedSpeed / idle}
+	return neighbours{name, got[0], got[1], got[2], speed / idle}
 }
 
 func during(d time.Duration) window {
@@ -118,11 +117,10 @@ func during(d time.Duration) window {
 	return window{from, time.Now()}
 }
 
-// exportDuring inserts jobs, of which four run at a time, and returns their rows a second. The window
-// includes their start.
-func (r *rig) exportDuring(d time.Duration, jobs int) (_ window, speed float64) {
+// exportDuring inserts four jobs, and returns their rows a second. The window includes their start.
+func (r *rig) exportDuring(d time.Duration) (_ window, speed float64) {
 	w := window{from: time.Now()}
-	ids := r.insertExports(jobs, "orders", r.rows)
+	ids := r.insertExports(4, "orders", r.rows)
 	time.Sleep(d)
 	// Progress is written with a heartbeat, so the window ends at one.
 	for due := time.Now(); w.to.Before(due); time.Sleep(rarely) {
@@ -158,7 +156,7 @@ func (r *rig) paceVacuum(out *report) {
 	rows := r.rows / 4
 	fmt.Fprintf(&out.tables, "\n| One export of %s orders, beside read-write pgbench | Seconds | Oldest snapshot, s | Transactions that vacuum had to leave |\n| --- | ---: | ---: | ---: |\n", thousands(rows))
 	r.setPace(true)
-	time.Sleep(shortWindow) // for the daemon to see the application
+	time.Sleep(settling) // for the daemon to see the application
 	for _, c := range []struct {
 		name, report string
 		pace         bool

@@ -27,9 +27,6 @@ func publish(machine, name string, results *report) {
 	}
 
 	text := results.verdicts()
-	if results.missed { // the tables show where the time went
-		text = results.markdown()
-	}
 	if len(results.chart) > 0 {
 		chart := "performance-" + name + ".svg"
 		check(os.WriteFile(filepath.Join(docsDir, chart), []byte(drawChart(results.chart)), 0o644))

@@ -42,7 +42,9 @@ func (r *rig) startApplication(args ...string) *pgbenchRun {
 
 // stop returns the service in each window.
 func (a *pgbenchRun) stop(windows ...window) []service {
-	time.Sleep(500 * time.Millisecond) // for the last window to leave the log's buffer
+	if len(windows) > 0 {
+		time.Sleep(8 * time.Second) // for the last to leave the log's buffer, even at a low rate
+	}
 	check(a.cmd.Process.Signal(syscall.SIGTERM))
 	_ = a.cmd.Wait() // it has no exit code
 	defer os.RemoveAll(a.dir)

@@ -13,7 +13,6 @@ import (
 type report struct {
 	targets, tables strings.Builder
 	chart           []chartGroup
-	missed          bool
 }
 
 func (r *report) atMost(what string, got, limit float64, unit string) {
@@ -27,7 +26,7 @@ func (r *report) atLeast(what string, got, limit float64, unit string) {
 func (r *report) addTarget(what string, got float64, relation string, limit float64, unit string, met bool) {
 	verdict, decimals := "met", 2
 	if !met {
-		verdict, r.missed = "**missed**", true
+		verdict = "**missed**"
 	}
 	if limit >= 50 {
 		decimals = 0

@@ -44,7 +44,7 @@ func benchShapes(r *rig, out *report) {
 	}{
 		{"Serial key", `"report": "orders"`, "key", r.rows, orders, 0.8},
 		{"Newest first", `"report": "orders", "order_by": ["id desc"]`, "key", r.rows, orders, 0.9},
-		{"Random UUID key", `"report": "by_uuid"`, "key", r.rows, byUUID, 1.3},
+		{"Random UUID key", `"report": "by_uuid"`, "key", r.rows, byUUID, 1.15},
 		{"Random UUID key, in any order", `"report": "by_uuid"`, "any", r.rows, byUUID, 0.8},
 		{"One tenant's 40% of it, in any order", `"report": "by_tenant", "tenant_id": "42"`, "any", tenantRows, copyOf("(SELECT * FROM by_uuid WHERE tenant_id = 42)"), 1},
 		{"No key, in any order", `"report": "keyless"`, "any", r.rows, copyOf("keyless"), 0.8},

@@ -50,9 +50,9 @@ func benchTyped(r *rig, out *report) {
 
 	out.atLeast("XLSX: speed, against excelize's stream writer", excelize.seconds/xlsx.seconds, 8, "×")
 	out.atMost("XLSX: peak memory, also after many jobs", max(xlsx.peakMB, manyXLSX.peakMB), 64, " MB")
-	out.atLeast("Parquet: speed, against ADBC into pyarrow", adbc.seconds/parquet.seconds, 1.25, "×")
+	out.atLeast("Parquet: speed, against ADBC into pyarrow", adbc.seconds/parquet.seconds, 1.5, "×")
 	out.atLeast("Parquet: speed, against parquet-go's generic writer", generic.seconds/parquet.seconds, 2, "×")
-	out.atMost("Parquet: peak memory", parquet.peakMB, 192, " MB")
+	out.atMost("Parquet: peak memory", parquet.peakMB, 64, " MB")
 }
 
 // benchLargeCell takes the worst case: bytes that zstd cannot shrink, in a table with a key.
