@@ -20,8 +20,10 @@ const (
 	maxSpan   = 200_000
 	maxGrowth = 8
 
-	// maxWaste is by how much the time spent on starting ranges may pass the time spent on their
-	// rows. One range counts for at most maxRangeWaste, since it may have met a hiccup.
+	// maxWaste is by how much the time spent on starting ranges may pass startShare times that
+	// spent on sending their rows. Up to that share is the rows' own work, where a range is joined and
+	// sorted before its first. One range counts for at most maxRangeWaste, since it may have met a hiccup.
+	startShare    = 3
 	maxWaste      = 500 * time.Millisecond
 	maxRangeWaste = 300 * time.Millisecond
 )
@@ -52,7 +54,7 @@ func (g *gauge) note(o outcome) {
 	if o.firstRowTime > 0 {
 		g.fixed = min(cmp.Or(g.fixed, o.firstRowTime), o.firstRowTime)
 	}
-	g.waste += min(o.findTime+o.firstRowTime-(o.copyTime-o.firstRowTime), maxRangeWaste)
+	g.waste += min(o.findTime+o.firstRowTime-startShare*(o.copyTime-o.firstRowTime), maxRangeWaste)
 
 	// A smaller range would not lower what it takes to start one, as with a view that is computed
 	// whole each time. That widens the budget, or ranges would only ever shrink.
