@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"cmp"
-	"context"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -10,7 +9,6 @@ import (
 	"pgexport/daemon/internal/work"
 	"pgexport/jobs/queue"
 	"pgexport/jobs/source"
-	"pgexport/jobs/source/pace"
 )
 
 // connections are a daemon's pools. None connects before it is used.
@@ -42,19 +40,6 @@ func (c connections) close() {
 	for _, pool := range []interface{ Close() }{c.primary, c.source, c.db, c.links, c.heartbeats, c.claims} {
 		pool.Close()
 	}
-}
-
-// watched is a source as its governor sees it, which must tell the daemon's commits from others'.
-type watched struct {
-	*source.Source
-	pools connections
-}
-
-func (w watched) Census(ctx context.Context) (pace.Census, error) {
-	census, err := w.Source.Census(ctx)
-	c := w.pools
-	census.OwnCommits = c.claims.Commits() + c.heartbeats.Commits() + c.links.Commits() + c.db.Commits() + c.source.Commits() + c.primary.Commits()
-	return census, err
 }
 
 // OpenPlanner returns the planner of a daemon with that configuration, and what closes it.

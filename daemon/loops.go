@@ -18,7 +18,6 @@ import (
 	"pgexport/daemon/internal/work"
 	"pgexport/jobs/queue"
 	"pgexport/jobs/source"
-	"pgexport/jobs/source/pace"
 	"pgexport/jobs/store"
 	"pgexport/sql"
 )
@@ -163,16 +162,4 @@ func (d *daemon) janitor() upkeep.Janitor {
 func (d *daemon) backendWatcher(server *source.Source, p *health.Prober) loop.Runner {
 	watcher := work.BackendWatcher{DB: d.db, Source: server, Prober: p, Attempts: &d.attempts}
 	return d.loop("watching the "+string(p.What), 500*time.Millisecond, nil).Doing(watcher.Round)
-}
-
-// pacer governs the sessions of sources, which all lead to one server.
-func (d *daemon) pacer(sources ...*source.Source) loop.Runner {
-	governor := pace.NewGovernor(watched{sources[0], d.connections}, d.config.Parallel, func(ctx context.Context) (pace.Rules, error) {
-		settings, err := d.db.Settings(ctx)
-		return pace.Rules{Pace: settings.Pace, SlowWhen: settings.SlowWhen, SmallRows: settings.SmallRows, Daemons: settings.Daemons}, err
-	}, d.log)
-	for _, governed := range sources {
-		governed.Obey(governor)
-	}
-	return governor.Run
 }

@@ -13,6 +13,7 @@ import (
 var scattered = fmt.Sprintf(`
 	CREATE TABLE t AS SELECT md5(nullif(n, 7)::text)::uuid AS id, md5(n::text) AS name, n FROM generate_series(1, %d) AS n; ANALYZE t;
 	CREATE VIEW broken AS SELECT *, 1 / (CASE WHEN id > 'f0000000-0000-0000-0000-000000000000' THEN 0 ELSE 1 END) AS quotient FROM t;
+	CREATE VIEW stamped AS SELECT * FROM t WHERE n IS DISTINCT FROM current_date - '1000-01-01';
 	CREATE VIEW grouped AS SELECT md5(name)::uuid AS id, sum(n) FROM t GROUP BY 1`, sliceRows)
 
 func TestHalvesOfAKeyThatMustBeSorted(t *testing.T) {
@@ -80,11 +81,13 @@ func TestHalvesOfAKeyThatMustBeSorted(t *testing.T) {
 		r.wantSame(r.export(spec), want)
 		wantConnections(r, 1)
 	})
-	t.Run("not of a view that groups", func(t *testing.T) {
-		r := r.in(t)
-		r.readFrom(r.db, 4)
-		r.wantSame(r.export(inParallel(specOf("grouped", "id uuid"))), r.copyOf("SELECT * FROM grouped ORDER BY id"))
-		wantConnections(r, 1)
+	t.Run("not of a view that groups, or reads the clock", func(t *testing.T) {
+		for _, view := range []string{"grouped", "stamped"} {
+			r := r.in(t)
+			r.readFrom(r.db, 4)
+			r.wantSame(r.export(inParallel(specOf(view, "id uuid"))), r.copyOf("SELECT * FROM "+view+" ORDER BY id"))
+			wantConnections(r, 1)
+		}
 	})
 	t.Run("fail together", func(t *testing.T) {
 		run := r.in(t).start(claimed(inParallel(specOf("broken", "id uuid"))), nil)

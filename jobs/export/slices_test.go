@@ -90,6 +90,25 @@ func TestSlicesOnEightConnections(t *testing.T) {
 	}
 }
 
+func TestManyPartitionsAreLockedByTwoConnectionsOnly(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, accounts+`CREATE TABLE p (id bigint PRIMARY KEY, padding text) PARTITION BY RANGE (id);
+		DO $$ BEGIN FOR n IN 0..199 LOOP
+			EXECUTE format('CREATE TABLE p%s PARTITION OF p FOR VALUES FROM (%s) TO (%s)', n, n * 300, n * 300 + 300);
+		END LOOP; END $$;
+		INSERT INTO p SELECT id, padding FROM v; ANALYZE p`)
+	r.readFrom(r.db, 8)
+	spec := specOf("p", "id bigint")
+	spec.Parallel = 8
+	run, resume := r.startPaused(spec)
+	pgtest.Eventually(t, "a second connection", func() bool { return len(run.progress.Read().BackendPIDs) >= 2 })
+	resume()
+	r.wantSame(run.file(), r.copyOf("SELECT * FROM p ORDER BY id"))
+	if opened := r.source.Stat().NewConnsCount(); opened != 2 {
+		t.Errorf("it opened %d connections", opened)
+	}
+}
+
 func TestSlicesOfADescendingKey(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, accounts)

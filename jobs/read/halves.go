@@ -29,6 +29,9 @@ func halve(ctx context.Context, tx *source.Tx, q Query) (*halves, error) {
 	if err != nil {
 		return nil, err
 	}
+	if reads, err := tx.ReadsClock(ctx, q.Select()); reads || err != nil { // each connection has its own now()
+		return nil, err
+	}
 	keys, err := newKeyspace(ctx, tx, q)
 	if err != nil {
 		return nil, err

@@ -32,6 +32,7 @@ type Pager struct {
 	scope  source.Scope
 	keys   *keyspace
 	ranges *ranges
+	most   int // connections
 
 	// sparse means that the filter passes too few rows to find a page of them in time. Pages are
 	// then measured in rows of the source, whether they pass or not.
@@ -46,6 +47,9 @@ func (r *Rows) Pager(ctx context.Context, tx *source.Tx) (*Pager, error) {
 	}
 	p := &Pager{rows: r, conn: tx.Conn, scope: tx.Scope, keys: keys}
 	if p.Definition, err = r.Define(ctx, tx, source.ManySnapshots); err != nil {
+		return nil, err
+	}
+	if p.most, err = tx.MostConnections(ctx, r.Parallel); err != nil {
 		return nil, err
 	}
 	if _, err := tx.Run(ctx, source.SetLocal(keySettings...)); err != nil {
@@ -64,7 +68,7 @@ func (p *Pager) Read(ctx context.Context, sink Sink) error {
 	}
 	p.ranges = &ranges{cutter: p, sink: sink, definition: p.Definition, after: p.After, written: p.Written}
 	readers := []reader{func(ctx, wanted context.Context) error { return p.readPages(ctx, wanted, p.conn, always) }}
-	for whole := p.rows.Estimate; whole.Rows >= MinParallelRows && streams(whole) && len(readers) < p.rows.Parallel; {
+	for whole := p.rows.Estimate; whole.Rows >= MinParallelRows && streams(whole) && len(readers) < p.most; {
 		readers = append(readers, p.ranges.helper(p.conn.Session, len(readers)+1, p.help))
 	}
 	return p.ranges.run(ctx, p.conn.Session, readers)

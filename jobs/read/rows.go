@@ -59,7 +59,7 @@ func (r *Rows) Read(ctx context.Context, tx *source.Tx, sink Sink) error {
 	} else if way.halves != nil {
 		return r.readHalves(ctx, tx, way, sink)
 	}
-	if r.Estimate.Rows >= MinParallelRows && tx.Session.Busy(ctx) {
+	if r.Estimate.Rows >= MinParallelRows && tx.Session.Pace.Busy(ctx) {
 		way.Settings = append(way.Settings, noWorkers) // no pause reaches them before the first row
 	}
 	scanAll := func() error { return scan(ctx, tx, sink, sink.WriteRow, r.Query.Select()) }

@@ -20,6 +20,10 @@ func (r *Rows) readSlices(ctx context.Context, first *source.Tx, way Way, sink S
 	if err != nil {
 		return err
 	}
+	most, err := first.MostConnections(ctx, r.Parallel)
+	if err != nil {
+		return err
+	}
 	slices := &ranges{cutter: way.cutter, sink: sink, definition: definition, mayGiveUp: true}
 	readIn := func(ctx, wanted context.Context, tx *source.Tx, stay func() bool) error {
 		return tx.With(ctx, way.Settings, func() error {
@@ -39,7 +43,7 @@ func (r *Rows) readSlices(ctx context.Context, first *source.Tx, way Way, sink S
 	}
 
 	readers := []reader{func(ctx, wanted context.Context) error { return readIn(ctx, wanted, first, always) }}
-	for n := 2; n <= r.Parallel; n++ {
+	for n := 2; n <= most; n++ {
 		readers = append(readers, slices.helper(first.Session, n, func(ctx, wanted context.Context, c *source.Conn, stay func() bool) error {
 			tx := r.join(wanted, c, first.Scope, snapshot)
 			if tx == nil {

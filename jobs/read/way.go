@@ -47,7 +47,7 @@ func oneScan(why string, settings ...source.Setting) Way {
 // Choose asks the planner how the rows are best read. It reads none.
 func (r *Rows) Choose(ctx context.Context, tx *source.Tx) (Way, error) {
 	way, err := r.quickestWay(ctx, tx)
-	if way.cutter == nil && way.halves == nil || err != nil {
+	if way.cutter == nil || err != nil {
 		return way, err
 	}
 	if reads, err := tx.ReadsClock(ctx, r.Query.Select()); !reads {
@@ -76,14 +76,12 @@ func (r *Rows) quickestWay(ctx context.Context, tx *source.Tx) (Way, error) {
 }
 
 // whyAlone says why the rows cannot be shared among connections, or nothing if they can.
-func (r *Rows) whyAlone(ctx context.Context, tx *source.Tx) string {
+func (r *Rows) whyAlone(tx *source.Tx) string {
 	switch {
 	case r.Parallel < 2 || !tx.Session.HasSpare():
 		return "there is no second connection"
 	case hasInitPlan(r.Estimate):
 		return "a subquery would be computed again for each slice"
-	case tx.Session.Busy(ctx):
-		return "other sessions need the source"
 	}
 	return ""
 }
@@ -96,8 +94,10 @@ func hasInitPlan(e source.Estimate) bool {
 func streams(e source.Estimate) bool { return e.StartupCost < e.TotalCost/10 }
 
 func (r *Rows) chooseAnyOrder(ctx context.Context, tx *source.Tx) (Way, error) {
-	if why := r.whyAlone(ctx, tx); why != "" {
+	if why := r.whyAlone(tx); why != "" {
 		return oneScan(why), nil
+	} else if tx.Session.Pace.Busy(ctx) { // unlike slices, a sequential scan leaves their pages in the buffers
+		return oneScan("other sessions need the source"), nil
 	}
 	whole, err := tx.Explain(ctx, r.Query.Select()) // a part has let go of the locks that show its partitions
 	if err != nil {
@@ -138,7 +138,7 @@ func (r *Rows) chooseSorted(ctx context.Context, tx *source.Tx, q Query) (Way, e
 		whole = r.Estimate
 	}
 
-	why := r.whyAlone(ctx, tx)
+	why := r.whyAlone(tx)
 	switch {
 	case !q.KeyOrdered && !q.KeyDescending:
 		return oneScan("the rows are not in the order of the key"), nil
@@ -166,7 +166,8 @@ func (r *Rows) chooseSorted(ctx context.Context, tx *source.Tx, q Query) (Way, e
 // Those leave all the sending to one backend.
 func (r *Rows) chooseSort(ctx context.Context, tx *source.Tx, q Query, settings []source.Setting, whole source.Estimate) (Way, error) {
 	const why = "sorting the rows costs less than following an index"
-	if (q.KeyOrdered || q.KeyDescending) && len(q.Key) == 1 && !q.AnyOrder && whole.Rows*whole.Width < float64(scratch.Room()) && r.whyAlone(ctx, tx) == "" {
+	byOneKey := (q.KeyOrdered || q.KeyDescending) && len(q.Key) == 1 && !q.AnyOrder
+	if byOneKey && whole.Rows*whole.Width < float64(scratch.Room()) && r.whyAlone(tx) == "" && tx.Session.Pace.Allows(ctx, 2) {
 		way := Way{Name: "two halves of the key", Why: why, Settings: append(slices.Clip(settings), noWorkers)}
 		err := tx.With(ctx, way.Settings, func() (err error) { way.halves, err = halve(ctx, tx, q); return err })
 		if way.halves != nil || err != nil {

@@ -25,6 +25,20 @@ func (tx *Tx) Capacity(ctx context.Context) (c Capacity, _ error) {
 	return Capacity{k[0], k[1], k[2], k[3]}, nil
 }
 
+// MostConnections lowers most, though not below two, if this transaction has locked so many partitions
+// that as many others like it would crowd the server's table of locks.
+func (tx *Tx) MostConnections(ctx context.Context, most int) (int, error) {
+	const lockBudget = 1000 // a sixth of the table, by default
+	if most <= 2 {
+		return most, nil
+	}
+	var locks int
+	if err := tx.QueryRow(ctx, "SELECT pg_catalog.count(*) FROM "+ownLocks+" AS l").Scan(&locks); err != nil {
+		return 0, fmt.Errorf("count the locks: %w", err)
+	}
+	return min(most, max(2, lockBudget/max(locks, 1))), nil
+}
+
 // Blocks returns the number of pages in a table, or in the largest of its partitions that this
 // transaction has planned to read. It is 0 for a view, and if the role may not read ctid.
 func (tx *Tx) Blocks(ctx context.Context, relation string) (blocks int, _ error) {

@@ -19,7 +19,8 @@ const (
 			FROM pg_catalog.pg_stat_get_activity(NULL) AS a
 			LEFT JOIN pg_catalog.pg_lock_status() AS l ON l.pid = a.pid AND l.virtualxid = l.virtualtransaction
 			WHERE a.usesysid IS NOT NULL AND a.datid IS NOT NULL)
-		SELECT pg_catalog.json_build_object('At', pg_catalog.clock_timestamp(), 'Backend', pg_catalog.pg_backend_pid(),
+		SELECT pg_catalog.json_build_object('At', pg_catalog.clock_timestamp(), 'Replica', pg_catalog.pg_is_in_recovery(),
+			'Backend', pg_catalog.pg_backend_pid(),
 			'Commits', (SELECT pg_catalog.sum(pg_catalog.pg_stat_get_db_xact_commit(oid)) FROM pg_catalog.pg_database),
 			'Open', ARRAY(SELECT virtualxid FROM session WHERE virtualxid IS NOT NULL AND NOT pg_catalog.starts_with(name, 'pgexport')),
 			'Exports', (SELECT pg_catalog.count(*) FROM session WHERE pg_catalog.starts_with(name, '` + TagPrefix + `')),
@@ -45,7 +46,7 @@ const (
 	lookTimeout     = 2 * time.Second
 )
 
-// Obey makes its sessions keep the governor's pace. It is called before the first.
+// Obey makes its sessions keep a governor's pace. It is called before the first.
 func (s *Source) Obey(governor *pace.Governor) { s.governor = governor }
 
 // Commits is about how many transactions it has committed. Readers and looks roll back.

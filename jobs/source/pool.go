@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"pgexport/jobs/internal/livepool"
+	"pgexport/jobs/source/pace"
 )
 
 const (
@@ -87,7 +88,7 @@ func (p *pool) use(ctx context.Context, statements func(context.Context, *Conn) 
 // and the server does, soon after it has been silent for limit.
 func (p *pool) lend(ctx context.Context, name string, limit time.Duration, transaction func(context.Context, *Conn) error) error {
 	return p.use(ctx, func(ctx context.Context, c *Conn) error {
-		c.Session = &Session{Terms: Terms{Tag: name, MaxDuration: limit}, activity: new(Activity)}
+		c.Session = &Session{Terms: Terms{Tag: name, MaxDuration: limit}, Pace: pace.NewGovernor().NewThrottle(0, true, nil), activity: new(Activity)}
 		defer func() { _, _ = c.Run(ctx, "ROLLBACK") }() // if this fails, release closes the connection
 		return transaction(ctx, c)
 	})

@@ -46,10 +46,8 @@ type Session struct {
 // NewSession starts an attempt, whose transactions show in activity. The caller closes it.
 func (s *Source) NewSession(terms Terms, activity *Activity, fail context.CancelCauseFunc) *Session {
 	session := &Session{Terms: terms, Fail: fail, source: s, activity: activity}
-	if s.governor != nil {
-		session.Pace = s.governor.NewThrottle(terms.MaxDuration, !terms.Paced, activity.time.pausing)
-		activity.pace.Store(session.Pace)
-	}
+	session.Pace = s.governor.NewThrottle(terms.MaxDuration, !terms.Paced, activity.time.pausing)
+	activity.pace.Store(session.Pace)
 	activity.time.start()
 	return session
 }
@@ -59,10 +57,6 @@ func (s *Session) Close() {
 	s.Pace.Close()
 	s.activity.time.stop()
 }
-
-// Busy reports whether others need the source so much that the attempt should read on one
-// connection. The first call may wait for a look at the source, so it is for large reads.
-func (s *Session) Busy(ctx context.Context) bool { return !s.Pace.Allows(ctx, 2) }
 
 // Connect takes a connection to read on, and watches it until it is closed.
 func (s *Session) Connect(ctx context.Context) (*Conn, error) {
@@ -87,7 +81,8 @@ func (s *Session) Help(wanted context.Context, n int, read func(c *Conn, stay fu
 		}
 		left = false
 		err = read(c, func() bool { left = !s.Pace.MayKeep(wanted, n); return !left })
-		if c.end(); left || n > pace.Auto.Usual { // in the pool, it would keep its place on the server
+		c.end()
+		if left || n > 2 { // in the pool, it would keep its place on the server
 			c.Discard()
 		} else {
 			c.Release()
@@ -149,8 +144,10 @@ type Activity struct {
 
 // Pace returns the share of its full speed that the session may have now, and whether it has ever been slowed.
 func (a *Activity) Pace() (share float64, slowed bool) {
-	throttle := a.pace.Load()
-	return throttle.Share(), throttle.Slowed()
+	if throttle := a.pace.Load(); throttle != nil {
+		return throttle.Share(), throttle.Slowed()
+	}
+	return 1, false
 }
 
 // Spent says where the session's time has gone so far.

@@ -23,7 +23,7 @@ type Source struct {
 	control *pool // watches and ends the readers' backends, so it must never wait for one of them
 	login   atomic.Pointer[string]
 
-	governor *pace.Governor // nil: no session is paced
+	governor *pace.Governor
 	looks    atomic.Int64
 }
 
@@ -45,7 +45,7 @@ func Open(config *pgxpool.Config, maxConns int) (*Source, error) {
 		control.Close()
 		return nil, err
 	}
-	return &Source{readers: readers, markers: markers, control: control}, nil
+	return &Source{readers: readers, markers: markers, control: control, governor: pace.NewGovernor()}, nil
 }
 
 // Close waits for the calls under way, and closes every connection.

@@ -38,14 +38,26 @@ func TestASlowedJobGivesUpItsSecondConnectionAndTakesItBack(t *testing.T) {
 	}
 }
 
-func TestAJobThatStartsOnABusySourceIsOneScan(t *testing.T) {
+func TestAJobThatStartsOnABusySourceGetsItsConnectionsLater(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, pgtest.New(t))
+	s.slowDown()
+	s.Serve()
+	id := s.Insert(longJob)
+	s.waitUntilPaused(id)
+	s.speedUp()
+	s.waitUntil(id, "cardinality(backend_pids) >= 2")
+	s.wantEveryRow(s.finish(id))
+}
+
+func TestAJobInAnyOrderThatStartsOnABusySourceIsOneScan(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, pgtest.New(t))
 	s.slowDown()
 	s.Serve()
 	s.waitUntilPaused(s.Insert(longJob)) // so the daemon has looked
 
-	id := s.Insert(longJob)
+	id := s.Insert(`{"report": "long", "options": {"profile": "data", "order": "any"}}`)
 	s.waitUntilPaused(id)
 	copying := pgtest.Value[string](t, s.Exporter, "SELECT string_agg(query, ';') FROM pg_stat_activity WHERE application_name LIKE '%' || $1 || '%'", id)
 	if !strings.HasPrefix(copying, "COPY") || strings.Contains(copying, "<=") {

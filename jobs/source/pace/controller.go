@@ -43,9 +43,11 @@ type controller struct {
 // step takes what was seen up to now, while that many of the daemon's attempts were reading.
 func (c *controller) step(now time.Time, seen tally, attempts int) {
 	c.history.add(now, seen)
-	if company := c.history.showsCompany(); company && !c.company {
-		*c = controller{allowance: leastAllowance, company: true, history: c.history, readAt: now}
-	} else if c.company = company; !c.inTrial && (attempts > 0 || seen.exports > 0) {
+	company := c.history.showsCompany()
+	if company && !c.company {
+		*c = controller{allowance: leastAllowance, history: c.history, readAt: now}
+	}
+	if c.company = company; !c.inTrial && (attempts > 0 || seen.exports > 0) {
 		c.readAt = now
 	}
 	if rested := now.Sub(c.readAt); rested >= trialLength {

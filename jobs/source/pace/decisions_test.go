@@ -64,7 +64,7 @@ func TestExportsYieldToALoadThatComesAndGoes(t *testing.T) {
 }
 
 func TestALargeServerHasRoomBesideItsApplication(t *testing.T) {
-	for seed, c := range []conditions{{}, {coarse: true}, {noise: 0.03}, {wobble: 0.3}, {idle: 30}} {
+	for seed, c := range []conditions{{}, {coarse: true}, {noise: 0.003}, {noise: 0.01}, {noise: 0.03}, {wobble: 0.3}, {idle: 30}} {
 		c.cores, c.load, c.rules = 64, 16, paced
 		simulate(t, uint64(seed), c, func(s *server) {
 			s.fleet(1, 1, pace.Auto)
@@ -115,6 +115,25 @@ func TestTheLastConnectionsAreLeftAndGivenBack(t *testing.T) {
 			s.want("connections once the application wants more", s.over(5*time.Second).connections, 6, 10)
 		})
 	}
+}
+
+func TestAFailedLookOpensNoConnection(t *testing.T) {
+	simulate(t, 1, conditions{cores: 64, sessions: 95, rules: paced}, func(s *server) {
+		s.fleet(1, 1, pace.Auto)
+		s.change(func() { s.broken = errors.New("too many clients") })
+		s.want("connections", s.over(5*time.Second).connections, 0.99, 1.01)
+	})
+}
+
+func TestAClockThatGoesBackProlongsNoTrial(t *testing.T) {
+	simulate(t, 1, conditions{cores: 64, rules: paced}, func(s *server) {
+		s.fleet(1, 1, pace.Auto)
+		s.change(func() { s.load = 16 })
+		time.Sleep(2 * time.Second)
+		s.want("speed in the trial", s.over(time.Second).speed, 0, 0.2)
+		s.change(func() { s.clock = -10 * time.Minute })
+		s.want("speed afterwards", s.over(40*time.Second).speed, 2, 8)
+	})
 }
 
 func TestOnlyPaceAndSlowWhenSlowExports(t *testing.T) {

@@ -2,10 +2,7 @@ package pace
 
 import (
 	"context"
-	"errors"
-	"log/slog"
 	"math"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -19,24 +16,8 @@ type Parallel struct{ Usual, Most int }
 // Auto stops about where one goroutine could write the rows no faster.
 var Auto = Parallel{Usual: 2, Most: 8}
 
-// UnmarshalText takes "auto" or a number.
-func (p *Parallel) UnmarshalText(text []byte) error {
-	n, err := strconv.Atoi(string(text))
-	if *p = (Parallel{n, n}); string(text) == "auto" {
-		*p = Auto
-	} else if err != nil || n < 1 {
-		return errors.New("must be auto, or a number of at least 1")
-	}
-	return nil
-}
-
 // Governor is what one daemon's exports from one source share.
 type Governor struct {
-	source    Source
-	parallel  Parallel
-	readRules func(context.Context) (Rules, error)
-	log       *slog.Logger
-
 	verdict       atomic.Pointer[verdict]
 	wake          chan struct{}
 	turns, starts *rate.Limiter
@@ -47,24 +28,22 @@ type Governor struct {
 
 // verdict is what the attempts may do until the next look.
 type verdict struct {
-	allowance, ceiling    float64 // only the ceiling overrides an attempt's floor
-	attempts, connections int     // how many it is for, and what each may read on
-	smallRows             int64
-	outdated              chan struct{}
+	allowance, ceiling           float64 // only the ceiling overrides an attempt's floor
+	attempts, connections, usual int     // how many it is for, and what each may read on
+	smallRows                    int64
+	outdated                     chan struct{}
 }
 
-// NewGovernor returns a Governor that slows nothing until it is Run.
-func NewGovernor(source Source, parallel Parallel, rules func(context.Context) (Rules, error), log *slog.Logger) *Governor {
-	g := &Governor{
-		source: source, parallel: parallel, readRules: rules, log: log,
-		wake: make(chan struct{}, 1), turns: rate.NewLimiter(rate.Every(turn), 2), starts: rate.NewLimiter(rate.Every(sampleTime), 1),
-	}
-	g.verdict.Store(g.unhindered())
+func unhindered(attempts, connections int) *verdict {
+	return &verdict{math.Inf(1), math.Inf(1), attempts, connections, connections, 0, make(chan struct{})}
+}
+
+// NewGovernor returns a Governor that hinders nothing unless it is Run.
+func NewGovernor() *Governor {
+	g := &Governor{wake: make(chan struct{}, 1), turns: rate.NewLimiter(rate.Every(turn), 2), starts: rate.NewLimiter(rate.Every(sampleTime), 1)}
+	g.verdict.Store(unhindered(1, math.MaxInt))
+	g.spare.Store(math.MaxInt64)
 	return g
-}
-
-func (g *Governor) unhindered() *verdict {
-	return &verdict{allowance: math.Inf(1), ceiling: math.Inf(1), connections: g.parallel.Usual, outdated: make(chan struct{})}
 }
 
 // join counts one more attempt, and waits a moment for a Governor that was resting.

@@ -31,6 +31,7 @@ type conditions struct {
 	coarse bool    // its timer ticks so seldom that no nap shows a wait
 	noise  float64 // the share of naps that are late in any case
 	pooled bool
+	clock  time.Duration // how far it is off
 
 	load     float64 // the cores that the application wants
 	wobble   float64 // by what share that changes from second to second
@@ -104,7 +105,7 @@ func (s *server) Census(context.Context) (census pace.Census, err error) {
 		if s.looks, err = s.looks+1, s.broken; err != nil {
 			return
 		}
-		census = pace.Census{At: time.Now(), Commits: s.published, Exports: s.exports, Pooled: s.pooled, Spare: int64(maxSlots - lastSlots - s.sessions - s.exports)}
+		census = pace.Census{At: time.Now().Add(s.clock), Commits: s.published, Exports: s.exports, Pooled: s.pooled, Spare: int64(maxSlots - lastSlots - s.sessions - s.exports)}
 		for i := range s.waiting * s.active {
 			census.Open = append(census.Open, fmt.Sprint(i, "/", s.looks))
 		}
@@ -131,6 +132,11 @@ func (s *server) Nap(context.Context) (naps, late int, _ error) {
 	return naps, late, nil
 }
 
+func (s *server) Rules(context.Context) (rules pace.Rules, _ error) {
+	s.change(func() { rules = s.rules })
+	return rules, nil
+}
+
 func (s *server) Holds(context.Context, string) (holds bool, err error) {
 	s.change(func() { holds, err = s.slowWhen && s.broken == nil, s.broken })
 	return holds, err
@@ -139,11 +145,8 @@ func (s *server) Holds(context.Context, string) (holds bool, err error) {
 // daemon returns the Governor of one that has been up for a while.
 func (s *server) daemon(parallel pace.Parallel) *pace.Governor {
 	s.change(func() { s.rules.Daemons++ })
-	g := pace.NewGovernor(s, parallel, func(context.Context) (rules pace.Rules, _ error) {
-		s.change(func() { rules = s.rules })
-		return rules, nil
-	}, slog.New(slog.DiscardHandler))
-	s.running.Go(func() { g.Run(s.ctx) })
+	g := pace.NewGovernor()
+	s.running.Go(func() { g.Run(s.ctx, s, parallel, slog.New(slog.DiscardHandler)) })
 	time.Sleep(12_345 * time.Millisecond)
 	return g
 }

@@ -9,40 +9,37 @@ import (
 )
 
 const (
-	// step is how many bytes may be read between two chances to pause.
-	step = 32 << 10
-
+	stepBytes = 32 << 10 // between two chances to pause
 	// The attempts share the Governor's turns. Each turn pays for its length, times the allowance.
 	turn = 10 * time.Millisecond
-
 	// leastRate, in bytes a second, keeps the server from ever taking a paced reader for a dead one.
 	leastRate = 64 << 10
 
-	// An attempt learns its speed from about as much as a backend sends into its socket unasked, so
-	// that costs the source nothing extra.
+	// An attempt learns its speed from about as much as a backend sends into its socket unasked.
 	sampleBytes = 2 << 20
 	sampleTime  = 200 * time.Millisecond
-	// headStart is how long rows may have waited for the first to be read. A longer silence is a sort.
+	sampleEvery = 30 * time.Second
+	// Rows that have waited in the socket come faster than the source makes them. They take drainTime to
+	// go by after a pause. At a COPY's start they may have a headStart, and a longer silence is a sort.
+	drainTime = 100 * time.Millisecond
 	headStart = 20 * time.Millisecond
 )
 
 // Stream paces one COPY. While it pauses, the socket fills, and the backend waits.
 type Stream struct {
-	throttle           *Throttle
-	pauses             int64 // the attempt's, before it
-	from, passedAt     time.Time
-	rows, bytes, total int // all but the last since passedAt
+	throttle    *Throttle
+	passedAt    time.Time
+	rows, bytes int // since then
+
+	// Its sample, which any later pause spoils.
+	from          time.Time
+	total, pauses int64
 }
 
 // Start comes before each COPY. Large attempts that are slowed start one after another.
 func (t *Throttle) Start(ctx context.Context) *Stream {
-	if t == nil {
-		return &Stream{}
-	}
-	if !t.started.Swap(true) && t.expected.Load() > t.governor.verdict.Load().smallRows {
-		if t.watch(ctx); t.Share() < 1 {
-			t.pause(ctx, t.governor.starts)
-		}
+	if !t.started.Swap(true) && t.expected.Load() > t.governor.verdict.Load().smallRows && t.Busy(ctx) {
+		t.pause(ctx, t.governor.starts)
 	}
 	return &Stream{throttle: t, pauses: t.pauses.Load(), from: time.Now()}
 }
@@ -53,41 +50,52 @@ func (s *Stream) Row(ctx context.Context, size int) {
 		s.passedAt = time.Now()
 		s.from = s.passedAt.Add(-min(s.passedAt.Sub(s.from), headStart))
 	}
-	if s.rows, s.bytes = s.rows+1, s.bytes+size; s.bytes >= step {
+	if s.rows, s.bytes = s.rows+1, s.bytes+size; s.bytes >= stepBytes {
 		s.pass(ctx, false)
 	}
 }
 
 // End counts the last rows.
-func (s *Stream) End(ctx context.Context) { s.pass(ctx, true) }
+func (s *Stream) End(ctx context.Context) {
+	if s.rows > 0 || s.total > 0 {
+		s.pass(ctx, true)
+	}
+}
 
 func (s *Stream) pass(ctx context.Context, last bool) {
-	t, rows, bytes := s.throttle, s.rows, float64(s.bytes)
-	if s.total, s.rows, s.bytes = s.total+s.bytes, 0, 0; t == nil || rows == 0 {
-		return
+	t, now := s.throttle, time.Now()
+	s.sample(now, last)
+	work := float64(now.Sub(s.passedAt))
+	if speed := t.speed.Load(); speed > 0 {
+		work = float64(s.bytes) / float64(speed) * 1e9
 	}
-	now, speed := time.Now(), float64(t.speed.Load())
-
-	// Rows that waited through a pause come faster than the source makes them. Other samples can only
-	// be too low, so the best counts, until one shows that the rows have become much slower.
-	if took := now.Sub(s.from); t.pauses.Load() == s.pauses && took > 0 && (s.total >= sampleBytes || took >= sampleTime || last && s.total >= sampleBytes/4) {
-		sample := float64(s.total) / took.Seconds()
-		speed = math.Ceil(min(max(speed, sample), 4*sample))
-		t.speed.Store(int64(speed))
-	}
-	work := now.Sub(s.passedAt)
-	if speed > 0 {
-		work = seconds(bytes / speed)
-	}
-	t.rows.Add(int64(rows))
+	t.rows.Add(int64(s.rows))
 	t.work.Add(int64(work))
 	t.governor.work.Add(int64(work))
 	if t.reconsider(); t.small.Load() {
 		t.paid.Store(t.work.Load())
-	} else if t.watch(ctx); speed > 0 || last {
-		t.pay(ctx, now.Add(seconds(max(bytes, step)/leastRate)))
+	} else if t.verdict(ctx); last || t.age() < t.sampleDue.Load() {
+		t.pay(ctx, now.Add(time.Duration(max(s.bytes, stepBytes))*time.Second/leastRate))
 	}
-	s.passedAt = time.Now()
+	s.rows, s.bytes, s.passedAt = 0, 0, time.Now()
+}
+
+// sample learns the attempt's speed. A sample can only be too low, so the best counts, until one shows
+// that the rows have become much slower.
+func (s *Stream) sample(now time.Time, last bool) {
+	t, pauses := s.throttle, s.throttle.pauses.Load()
+	if pauses != s.pauses {
+		s.from, s.total, s.pauses = now.Add(drainTime), 0, pauses
+	}
+	took := now.Sub(s.from)
+	if took <= 0 {
+		return
+	}
+	if s.total += int64(s.bytes); s.total >= sampleBytes || s.total > 0 && took >= sampleTime || last && s.total >= sampleBytes/4 {
+		speed := float64(s.total) / took.Seconds()
+		t.speed.Store(int64(math.Ceil(min(max(float64(t.speed.Load()), speed), 4*speed))))
+		t.sampleDue.Store(t.age() + int64(sampleEvery))
+	}
 }
 
 // pay takes turns until the work so far is paid for, or the attempt must not be slowed any longer.
@@ -111,5 +119,3 @@ func (t *Throttle) pause(ctx context.Context, limiter *rate.Limiter) {
 		_ = limiter.Wait(ctx) // the COPY reports that ctx has ended
 	}
 }
-
-func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

@@ -45,8 +45,7 @@ func (t tally) used() float64 { return t.work.Seconds() / t.span.Seconds() }
 // isLaterThan reports whether sessions waited for a processor more often than in a quiet time. A timer
 // that is coarse, or a neighbour that is busy, makes naps late in both.
 func (t tally) isLaterThan(quiet tally) bool {
-	const leastShare = 0.0005
-	return exceeds(t.late, t.naps*max(leastShare, (quiet.late-1)/max(quiet.naps, 1)))
+	return exceeds(t.late-1, t.naps*quiet.late/max(quiet.naps, 1)) // one proves nothing
 }
 
 // isSlowerThan reports whether the others got less done than in a quiet time, or their transactions piled up.

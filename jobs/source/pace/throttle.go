@@ -16,18 +16,17 @@ const (
 	highestFloor = 0.5
 )
 
-// Throttle paces one attempt, on all its connections. A nil Throttle never slows anything.
+// Throttle paces one attempt, on all its connections.
 type Throttle struct {
 	governor *Governor
 	began    time.Time
 	limit    time.Duration
 	pausing  func() (end func())
 
-	rows, expected atomic.Int64
-	speed          atomic.Int64 // of one connection, in bytes a second; 0 until it is known
-	work, paid     atomic.Int64 // nanoseconds of one connection at that speed
-	pauses         atomic.Int64
-	partRisk       atomic.Pointer[time.Time] // from when the current part is at risk
+	rows, expected, pauses atomic.Int64
+	speed                  atomic.Int64 // of one connection, in bytes a second; 0 until it is known
+	work, paid             atomic.Int64 // nanoseconds of one connection at that speed
+	sampleDue, partAtRisk  atomic.Int64 // nanoseconds after it began; a part's is 0 if there is none
 
 	joined, started, free, small, slowed atomic.Bool
 }
@@ -42,39 +41,35 @@ func (g *Governor) NewThrottle(limit time.Duration, free bool, pausing func() (e
 
 // Close lets the Governor rest.
 func (t *Throttle) Close() {
-	if t != nil && t.joined.Load() {
+	if t.joined.Load() {
 		t.governor.attempts.Add(-1)
 	}
 }
 
-func (t *Throttle) watch(ctx context.Context) {
+// verdict is for a large attempt. Its first call may wait for a look at the source.
+func (t *Throttle) verdict(ctx context.Context) *verdict {
 	if !t.joined.Swap(true) {
 		t.governor.join(ctx)
 	}
+	return t.governor.verdict.Load()
 }
+
+func (t *Throttle) age() int64 { return int64(time.Since(t.began)) }
 
 // Expect says about how many rows the attempt will read.
-func (t *Throttle) Expect(rows int64) {
-	if t != nil {
-		t.expected.Store(rows)
-	}
-}
+func (t *Throttle) Expect(rows int64) { t.expected.Store(rows) }
 
 // BeginPart says that what is read from now on has a limit of its own.
-func (t *Throttle) BeginPart(limit time.Duration) {
-	if t != nil {
-		t.partRisk.Store(new(time.Now().Add(limit / 2)))
-	}
-}
+func (t *Throttle) BeginPart(limit time.Duration) { t.partAtRisk.Store(t.age() + int64(limit/2)) }
 
 func (t *Throttle) isFree() bool {
-	from := t.partRisk.Load()
-	return t.free.Load() || from != nil && time.Now().After(*from)
+	from := t.partAtRisk.Load()
+	return t.free.Load() || from > 0 && t.age() > from
 }
 
 // Share is the share of one connection's full speed that the attempt may have now.
 func (t *Throttle) Share() float64 {
-	if t == nil || t.small.Load() || t.isFree() {
+	if t.small.Load() || t.isFree() {
 		return 1
 	}
 	return min(1, t.allowance()/float64(max(t.governor.verdict.Load().attempts, 1)))
@@ -88,36 +83,37 @@ func (t *Throttle) allowance() float64 {
 	return min(max(v.allowance, floor), v.ceiling)
 }
 
-// Slowed reports whether the attempt has ever paused, or gone without its usual connections.
-func (t *Throttle) Slowed() bool { return t != nil && t.slowed.Load() }
+// Slowed reports whether the attempt has ever paused, or been refused its usual connections.
+func (t *Throttle) Slowed() bool { return t.slowed.Load() }
 
-// Allows reports whether the attempt may read on n connections. The first call may wait for a look
-// at the source, so it is for large reads.
+// Busy reports whether others need the source so much that the attempt gets no more than one backend.
+func (t *Throttle) Busy(ctx context.Context) bool {
+	v := t.verdict(ctx)
+	return min(v.allowance, v.ceiling) <= float64(v.attempts) && !t.isFree()
+}
+
+// Allows reports whether the attempt could open its nth connection now.
 func (t *Throttle) Allows(ctx context.Context, n int) bool {
-	if t == nil {
-		return true
-	}
-	t.watch(ctx)
-	usual := n <= t.governor.parallel.Usual
-	allowed := n <= t.governor.verdict.Load().connections || usual && t.isFree()
-	if usual && !allowed {
+	return t.claims(ctx, n) && t.governor.spare.Load() > 0
+}
+
+func (t *Throttle) claims(ctx context.Context, n int) bool {
+	v := t.verdict(ctx)
+	granted := n <= v.connections || n <= v.usual && t.isFree()
+	if n <= v.usual && !granted {
 		t.slowed.Store(true)
 	}
-	return allowed
+	return granted
 }
 
 // AwaitConnection returns true once the attempt may open its nth connection, and false if ctx ends first.
 func (t *Throttle) AwaitConnection(ctx context.Context, n int) bool {
-	if t == nil {
-		return ctx.Err() == nil
-	}
-	spare := &t.governor.spare
-	return t.governor.await(ctx, func(*verdict) bool { return t.Allows(ctx, n) && spare.Load() > 0 && spare.Add(-1) >= 0 })
+	return t.governor.await(ctx, func(*verdict) bool { return t.Allows(ctx, n) && t.governor.spare.Add(-1) >= 0 })
 }
 
 // MayKeep reports whether the attempt may go on with its nth connection. If not, it must close it.
 func (t *Throttle) MayKeep(ctx context.Context, n int) bool {
-	return t == nil || t.Allows(ctx, n) && (t.governor.spare.Load() >= 0 || t.governor.spare.Add(1) > 0)
+	return t.claims(ctx, n) && (t.governor.spare.Load() >= 0 || t.governor.spare.Add(1) > 0)
 }
 
 // reconsider decides whether the attempt is still small, or by now at risk of its limit.

@@ -12,15 +12,6 @@ import (
 
 var crowded = conditions{cores: 2, load: 2, rules: pace.Rules{Pace: true, SlowWhen: "?", SmallRows: 50}, slowWhen: true}
 
-func TestParallelIsAutoOrANumber(t *testing.T) {
-	for text, want := range map[string]pace.Parallel{"auto": pace.Auto, "1": {1, 1}, "12": {12, 12}, "0": {}, "-1": {}, "": {}, "2.5": {}, "many": {}} {
-		var got pace.Parallel
-		if err := got.UnmarshalText([]byte(text)); (err == nil) != (want.Most > 0) || err == nil && got != want {
-			t.Errorf("%q gave %v, %v", text, got, err)
-		}
-	}
-}
-
 func TestASmallJobIsNotPaced(t *testing.T) {
 	simulate(t, 1, crowded, func(s *server) {
 		g := s.daemon(pace.Auto)
@@ -66,6 +57,31 @@ func TestASlowViewIsPacedToo(t *testing.T) {
 			stream.Row(s.ctx, rowBytes/50)
 		}
 		s.want("its share", 250*rowTime.Seconds()/time.Since(began).Seconds(), 0.1, 0.7)
+	})
+}
+
+func TestAColdStartIsNotTakenForFullSpeedForLong(t *testing.T) {
+	simulate(t, 1, crowded, func(s *server) {
+		stream := s.export(s.daemon(pace.Auto), 0).Start(s.ctx)
+		readFor := func(d time.Duration) (share float64) {
+			for began := time.Now(); time.Since(began) < d; share += rowTime.Seconds() / 10 / d.Seconds() {
+				time.Sleep(rowTime / 10)
+				stream.Row(s.ctx, rowBytes/10)
+			}
+			return share
+		}
+		stream.Row(s.ctx, 100)
+		time.Sleep(3 * time.Second)
+		readFor(45 * time.Second)
+		s.want("its share", readFor(time.Minute), 0.7*pace.Slowest, 1.2*pace.Slowest)
+	})
+}
+
+func TestOneConnectionOnAnIdleServerIsNotBusy(t *testing.T) {
+	simulate(t, 1, conditions{cores: 2, rules: paced}, func(s *server) {
+		if s.export(s.daemon(pace.Parallel{Usual: 1, Most: 1}), 0).Busy(s.ctx) {
+			s.Error("its sorts would get no parallel workers")
+		}
 	})
 }
 

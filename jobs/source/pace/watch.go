@@ -3,6 +3,7 @@ package pace
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"math"
 	"slices"
 	"time"
@@ -27,6 +28,7 @@ type Rules struct {
 
 // Source is the server that a Governor looks at.
 type Source interface {
+	Rules(context.Context) (Rules, error)
 	Census(context.Context) (Census, error)
 	// Nap has a backend take short naps, and counts those after which it had to wait for a processor.
 	Nap(context.Context) (naps, late int, _ error)
@@ -41,23 +43,27 @@ type Census struct {
 	Open                []string // the virtual ids of the open transactions that are not pgexport's
 	Exports             int      // the open transactions of any daemon's exports
 	Spare               int64    // connections that are free beside the server's last; below 0, those are in use
-	Pooled              bool     // it is behind a pooler, whose size nobody can see
+	Replica, Pooled     bool     // nobody can see a pooler's size
 }
 
 // watch is what a running Governor knows. Whatever it cannot find out is no reason to slow down.
 type watch struct {
 	*Governor
-	controller controller
-	census     Census // zero after a look that failed
-	rules      Rules
-	slow       bool
-	askedAt    time.Time
-	warnedAt   time.Time
+	source   Source
+	parallel Parallel
+	log      *slog.Logger
+
+	controller        controller
+	census            Census // the last that succeeded
+	rules             Rules
+	slow              bool
+	askedAt, warnedAt time.Time
 }
 
 // Run looks at the source until ctx ends.
-func (g *Governor) Run(ctx context.Context) {
-	w := &watch{Governor: g, controller: controller{allowance: leastAllowance}}
+func (g *Governor) Run(ctx context.Context, source Source, parallel Parallel, log *slog.Logger) {
+	w := &watch{Governor: g, source: source, parallel: parallel, log: log, census: Census{Spare: int64(parallel.Most)}}
+	close(g.verdict.Swap(unhindered(0, parallel.Usual)).outdated)
 	for mayNap := false; ctx.Err() == nil; {
 		last := g.verdict.Load()
 		w.look(ctx, last.attempts, mayNap)
@@ -92,12 +98,12 @@ func (w *watch) look(ctx context.Context, attempts int, mayNap bool) {
 	if err := cmp.Or(napErr, err); err != nil && attempts > 0 {
 		w.warn(ctx, "cannot see the source's load, so exports are not paced", err)
 	}
-	if w.census = now; err != nil {
-		w.spare.Store(int64(w.parallel.Most))
-		return
+	if err == nil {
+		w.census = now
 	}
-	w.spare.Store(int64(math.Floor(float64(now.Spare) / float64(daemons))))
-	if before.At.IsZero() || !now.At.After(before.At) {
+	w.spare.Store(int64(math.Floor(float64(w.census.Spare) / float64(daemons))))
+	if before.At.IsZero() || !now.At.After(before.At) { // the look failed, or the clock has gone back
+		w.controller = controller{allowance: leastAllowance}
 		return
 	}
 	begun := slices.DeleteFunc(slices.Clone(now.Open), func(id string) bool { return slices.Contains(before.Open, id) })
@@ -113,7 +119,7 @@ func (w *watch) ask(ctx context.Context, attempts int) {
 	if time.Since(w.askedAt) < rulesEvery {
 		return
 	}
-	if rules, err := w.readRules(ctx); err == nil { // the other loops report an outage
+	if rules, err := w.source.Rules(ctx); err == nil { // the other loops report an outage
 		w.rules = rules
 	}
 	if w.slow = false; attempts == 0 {
@@ -129,13 +135,12 @@ func (w *watch) ask(ctx context.Context, attempts int) {
 
 func (w *watch) decide(attempts int) *verdict {
 	c, n := &w.controller, float64(max(attempts, 1))
-	v, earned := w.unhindered(), min(int(math.Ceil(c.allowance/n)), w.parallel.Most)
-	v.attempts, v.smallRows = attempts, w.rules.SmallRows
+	v, earned := unhindered(attempts, w.parallel.Usual), min(int(math.Ceil(c.allowance/n)), w.parallel.Most)
+	v.smallRows = w.rules.SmallRows
 	if w.census.Pooled {
 		earned = min(earned, w.parallel.Usual)
 	}
 	switch {
-	case w.census.At.IsZero():
 	case !c.company || !w.rules.Pace:
 		v.connections = max(earned, w.parallel.Usual)
 	case c.inTrial:

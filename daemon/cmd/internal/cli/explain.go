@@ -8,16 +8,15 @@ import (
 	"pgexport/daemon"
 	"pgexport/daemon/cmd/internal/terminal"
 	"pgexport/jobs/export"
-	"pgexport/jobs/source/pace"
 )
 
 type explainCommand struct {
 	databaseFlags
 	jsonFlag
 
-	ID        string        `arg:"" help:"A job's id, or its first 8 characters."`
-	SourceURL string        `placeholder:"URL" help:"Where the daemons read rows. Default: --database-url."`
-	Parallel  pace.Parallel `default:"auto" help:"Connections that they let one large job use: a number, or auto."`
+	ID        string   `arg:"" help:"A job's id, or its first 8 characters."`
+	SourceURL string   `placeholder:"URL" help:"Where the daemons read rows. Default: --database-url."`
+	Parallel  parallel `default:"auto" help:"Connections that they let one large job use: a number, or auto."`
 }
 
 func (*explainCommand) Help() string {

@@ -13,6 +13,7 @@ import (
 
 	"pgexport/daemon/cmd/internal/session"
 	"pgexport/daemon/internal/dburl"
+	"pgexport/jobs/source/pace"
 )
 
 // databaseFlags are shared by every subcommand that needs the job table.
@@ -63,5 +64,20 @@ func (m *fileMode) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%q is not an octal mode that the owner can read, such as 0640", text)
 	}
 	*m = fileMode(mode)
+	return nil
+}
+
+type parallel pace.Parallel
+
+func (p *parallel) UnmarshalText(text []byte) error {
+	if string(text) == "auto" {
+		*p = parallel(pace.Auto)
+		return nil
+	}
+	n, err := strconv.Atoi(string(text))
+	if err != nil || n < 1 {
+		return fmt.Errorf("%q is neither auto nor a number of at least 1", text)
+	}
+	*p = parallel{Usual: n, Most: n}
 	return nil
 }

@@ -17,7 +17,6 @@ import (
 	"pgexport/daemon/cmd/internal/terminal"
 	"pgexport/jobs/format"
 	"pgexport/jobs/queue"
-	"pgexport/jobs/source/pace"
 )
 
 type runCommand struct {
@@ -59,10 +58,10 @@ func (c *runCommand) Validate() error {
 }
 
 type standInFlags struct {
-	SourceURL string        `group:"With no daemon up" placeholder:"URL" help:"Where rows are read. Default: --database-url."`
-	Storage   string        `group:"With no daemon up" placeholder:"PLACE" help:"A directory, or s3://bucket/prefix, that keeps the job's file. Default: a temporary one."`
-	FileMode  fileMode      `group:"With no daemon up" default:"0600" help:"Permissions of the file in --storage."`
-	Parallel  pace.Parallel `group:"With no daemon up" default:"auto" help:"Connections that a large export may use: a number, or auto."`
+	SourceURL string   `group:"With no daemon up" placeholder:"URL" help:"Where rows are read. Default: --database-url."`
+	Storage   string   `group:"With no daemon up" placeholder:"PLACE" help:"A directory, or s3://bucket/prefix, that keeps the job's file. Default: a temporary one."`
+	FileMode  fileMode `group:"With no daemon up" default:"0600" help:"Permissions of the file in --storage."`
+	Parallel  parallel `group:"With no daemon up" default:"auto" help:"Connections that a large export may use: a number, or auto."`
 
 	Secrets        string `group:"With no daemon up" placeholder:"DIR" help:"Where the JSON files are that reports name as their secret."`
 	AttachmentRoot string `group:"With no daemon up" placeholder:"DIR" help:"What the file:// attachments of reports must lie under."`

@@ -24,7 +24,7 @@ type daemonFlags struct {
 	Storage   string        `default:"./exports" help:"A directory, or s3://bucket/prefix."`
 	FileMode  fileMode      `default:"0600" help:"Permissions of the files in a directory."`
 	Workers   int           `default:"4" help:"Jobs at once, besides small ones."`
-	Parallel  pace.Parallel `default:"auto" help:"Connections that one large job may use: a number, or auto."`
+	Parallel  parallel      `default:"auto" help:"Connections that one large job may use: a number, or auto."`
 	Lease     time.Duration `default:"30s" help:"How long a silent worker keeps a job."`
 
 	Secrets         string `placeholder:"DIR" help:"Where the JSON files are that destinations and reports name as their secret."`
@@ -38,7 +38,7 @@ type daemonFlags struct {
 func (f daemonFlags) config() (daemon.Config, error) {
 	config := daemon.Config{
 		Storage: f.Storage, FileMode: fs.FileMode(f.FileMode),
-		Workers: f.Workers, Parallel: f.Parallel, Lease: f.Lease, AttachmentRoot: f.AttachmentRoot,
+		Workers: f.Workers, Parallel: pace.Parallel(f.Parallel), Lease: f.Lease, AttachmentRoot: f.AttachmentRoot,
 		Destinations: destination.Config{Secrets: f.Secrets, Root: f.DestinationRoot, FileMode: fs.FileMode(f.FileMode), Networks: f.AllowNetwork},
 	}
 	var err error
