@@ -13,7 +13,7 @@ const (
 	// An attempt's floor is the allowance that gives it floorRate, in bytes a second. A share of its
 	// speed would not do: what it measures on a crowded server may be a quarter of the true one.
 	floorRate    = 15e6
-	highestFloor = 0.5
+	highestFloor = 0.4
 )
 
 // Throttle paces one attempt, on all its connections.

@@ -93,10 +93,11 @@ func (j jobView) Redeliverable() bool {
 }
 
 func (j jobView) Percent() int64 {
-	if j.RowsEstimated <= 0 {
+	done, total := j.Progress()
+	if total <= 0 {
 		return 0
 	}
-	return min(99, 100*j.RowsDone/j.RowsEstimated)
+	return min(99, 100*done/total)
 }
 
 type share struct {
