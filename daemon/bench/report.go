@@ -24,14 +24,14 @@ func (r *report) atLeast(what string, got, limit float64, unit string) {
 }
 
 func (r *report) addTarget(what string, got float64, relation string, limit float64, unit string, met bool) {
-	verdict, decimals := "met", 2
+	verdict, decimals := "", 2
 	if !met {
-		verdict = "**missed**"
+		verdict = ", **missed**"
 	}
 	if limit >= 50 {
 		decimals = 0
 	}
-	fmt.Fprintf(&r.targets, "| %s | %.*f%s | %s %.4g%s | %s |\n", cell(what), decimals, got, unit, relation, math.Round(limit*100)/100, unit, verdict)
+	fmt.Fprintf(&r.targets, "| %s | %.*f%s | %s %.4g%s%s |\n", cell(what), decimals, got, unit, relation, math.Round(limit*100)/100, unit, verdict)
 }
 
 func (r *report) addTable(title string, contenders []*contender) {
@@ -56,7 +56,7 @@ func (r *report) addChart(title string, bars ...*contender) {
 }
 
 func (r *report) verdicts() string {
-	return "| | Measured | Target | |\n| --- | ---: | --- | --- |\n" + r.targets.String()
+	return "| | Measured | Target |\n| --- | ---: | --- |\n" + r.targets.String()
 }
 
 func (r *report) markdown() string { return r.verdicts() + r.tables.String() }

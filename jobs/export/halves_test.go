@@ -44,12 +44,22 @@ func TestHalvesOfAKeyThatMustBeSorted(t *testing.T) {
 			}
 			run, resume := r.startPaused(claimed(inParallel(spec)))
 			pgtest.Eventually(t, "the later half to be kept", func() bool { stat := r.source.Stat(); return stat.IdleConns() == 1 })
-			r.db.Exec(t, "INSERT INTO t VALUES ('ffffffff-0000-0000-0000-000000000000'), ('00000000-0000-0000-0000-000000000000')")
 			resume()
-			got := run.file()
-			r.db.Exec(t, "DELETE FROM t WHERE n IS NULL")
-			r.wantSame(got, r.copyOf(spec.Plan.Select()))
+			r.wantSame(run.file(), r.copyOf(spec.Plan.Select()))
 		}
+	})
+	t.Run("show one moment", func(t *testing.T) {
+		r, p := r.in(t), pgtest.NewProxy(t, r.db)
+		r.readFrom(p.DB, 4)
+		r.export(specOf("t"))
+		p.HoldNew()
+		run, resume := r.startPaused(claimed(spec))
+		r.db.Exec(t, "INSERT INTO t VALUES ('ffffffff-0000-0000-0000-000000000000')")
+		defer r.db.Exec(t, "DELETE FROM t WHERE n IS NULL")
+		p.Reconnect()
+		pgtest.Eventually(t, "the later half to be kept", func() bool { return r.source.Stat().IdleConns() == 1 })
+		resume()
+		r.wantSame(run.file(), want)
 	})
 	t.Run("with no second connection", func(t *testing.T) {
 		r, p := r.in(t), pgtest.NewProxy(t, r.db)
