@@ -14,35 +14,28 @@ import (
 	"strings"
 )
 
+// A section is one table of docs/performance.md.
 type section struct {
-	name string
-	run  func(*rig, *report)
+	name  string
+	races []race
 }
 
+type race = func(*rig, *report)
+
 var sections = []section{
-	{"csv", benchCSV},
-	{"shapes", benchShapes},
-	{"relations", benchRelations},
-	{"query", benchQuery},
-	{"typed", benchTyped},
-	{"cell", benchLargeCell},
-	{"presentation", benchPresentation},
-	{"parts", benchParts},
-	{"attachments", benchAttachments},
-	{"mixed", benchMixed},
-	{"latency", benchLatency},
-	{"claim", benchClaim},
-	{"recovery", benchRecovery},
-	{"downloads", benchDownloads},
-	{"pages", benchPages},
-	{"console", benchConsole},
-	{"feed", benchFeed},
-	{"changes", benchChanges},
-	{"comparing", benchComparing},
-	{"destination", benchDestination},
-	{"customers", benchCustomers},
-	{"pace", benchPace},
-	{"scale", benchScale},
+	{"csv", []race{benchCSV}},
+	{"shapes", []race{benchShapes}},
+	{"relations", []race{benchRelations, benchQuery}},
+	{"typed", []race{benchTyped}},
+	{"presentation", []race{benchPresentation}},
+	{"parts", []race{benchParts}},
+	{"memory", []race{benchLargeCell, benchMixed}},
+	{"queue", []race{benchLatency, benchClaim, benchRecovery}},
+	{"pages", []race{benchPages, benchConsole, benchDownloads}},
+	{"feeds", []race{benchFeed, benchChanges, benchComparing}},
+	{"delivery", []race{benchDestination, benchCustomers, benchAttachments}},
+	{"pace", []race{benchPace}},
+	{"scale", []race{benchScale}},
 }
 
 func main() {
@@ -93,7 +86,9 @@ func main() {
 		}
 		log.Println("section", s.name)
 		out := &report{}
-		s.run(r, out)
+		for _, run := range s.races {
+			run(r, out)
+		}
 		fmt.Printf("\n%s\n", out.markdown())
 		if *write {
 			publish(machine, s.name, out)
