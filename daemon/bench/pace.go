@@ -60,7 +60,8 @@ func (r *rig) paceAlone(out *report) float64 {
 		for _, id := range ids {
 			r.fileSize(id, rows)
 		}
-		log.Printf("  four exports, pace %-5t %10.0f rows a second", pace, speed)
+		paused := value[float64](r.database, "SELECT sum((spent ->> 'paced_seconds')::float) FROM pgexport.export_jobs WHERE id = ANY ($1::uuid[])", ids)
+		log.Printf("  four exports, pace %-5t %10.0f rows a second, paused for %.1f s", pace, speed, paused)
 		return speed
 	}
 	var unpaced, paced []float64

@@ -129,7 +129,7 @@ func TestInteropACustomerGoesFromAnEmptyPageToADeletedRow(t *testing.T) {
 					t.Fatalf("the files are %q, want %s to end in %q", files, name, ending)
 				}
 				if kind == "s3_like" {
-					b.Do(chromedp.Reload())
+					b.Reload()
 				}
 				b.Sees(last)
 			}

@@ -94,6 +94,12 @@ func (b *Tab) find(selector string) string {
 	return element
 }
 
+// Reload tries again while the page is on its way to another.
+func (b *Tab) Reload() {
+	b.t.Helper()
+	pgtest.Eventually(b.t, "the page reloads", func() bool { return chromedp.Do(b.Ctx, chromedp.Reload()) == nil })
+}
+
 func (b *Tab) Click(selector string) {
 	b.t.Helper()
 	b.Ask(b.find(selector) + ".click()")

@@ -93,14 +93,26 @@ type proxy struct {
 	injections sync.Map // a prefix's path to its *Injection
 }
 
+// forwardTo completes no upload that was aborted, as S3 never does. SeaweedFS can, if a part was arriving meanwhile.
 func forwardTo(server *Server) http.Handler {
-	return &httputil.ReverseProxy{
+	var aborted sync.Map
+	forward := &httputil.ReverseProxy{
 		// The Host header stays, because it is signed.
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host, _ = strings.Cut(server.Endpoint, "://")
 		},
 		ErrorLog: log.New(io.Discard, "", 0),
 	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		upload := r.URL.Query().Get("uploadId")
+		if _, gone := aborted.Load(upload); gone && r.Method == http.MethodPost {
+			refuse(w, r, http.StatusNotFound, "NoSuchUpload", "The upload was aborted.")
+			return
+		} else if upload != "" && r.Method == http.MethodDelete {
+			aborted.Store(upload, true)
+		}
+		forward.ServeHTTP(w, r)
+	})
 }
 
 // lookUp returns what is kept for the prefix that a request is about.

@@ -115,7 +115,7 @@ func TestInteropAReloadJustBeforeTheEndDownloadsOnce(t *testing.T) {
 	b.Sees("Preparing")
 
 	// A reload that waited for the file would leave the first page here, to fetch it again.
-	b.Do(chromedp.Reload())
+	b.Reload()
 	s.finish(t, job, []byte("the rows"))
 	b.Saved("once.csv", "the rows")
 	b.Sees("Your export is ready")
@@ -203,7 +203,7 @@ func TestInteropACancelWaitsForTheDatabaseAndTheDaemon(t *testing.T) {
 		b.Sees("Wird abgebrochen", "Zurück")
 		b.Check("cancelling-" + name)
 		b.Offline(false)
-		b.Do(chromedp.Reload())
+		b.Reload()
 		b.Sees("Wird abgebrochen", "Zurück")
 		s.Exec(t, "ALTER TABLE pgexport.away RENAME TO links")
 		b.Sees("wurde abgebrochen")
@@ -221,7 +221,7 @@ func TestInteropAFinishedPageFetchesOnceAndThenExpires(t *testing.T) {
 		b.Saved("once.csv", "the rows")
 
 		job.Set(t, "expires_at = clock_timestamp() + '4 s'")
-		b.Do(chromedp.Reload())
+		b.Reload()
 		b.Sees("no longer available")
 		if events := job.Events(t, "downloaded"); len(events) != 1 {
 			t.Errorf("%s: the trail has %v, want one download", name, events)

@@ -70,7 +70,7 @@ func TestInteropAUserExportsAndSchedulesWithAndWithoutJavaScript(t *testing.T) {
 			}
 			name := pgtest.Value[string](t, s.App, "SELECT pgexport.download_name($1)", job.ID)
 			b.Saved(name, "the rows")
-			b.Do(chromedp.Reload())
+			b.Reload()
 
 			b.Click("nav a")
 			b.Sees("Kind: Trade")
