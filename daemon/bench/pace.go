@@ -6,6 +6,7 @@ import (
 	"log"
 	"os/exec"
 	"sync"
+	"syscall"
 	"time"
 
 	"pgexport/sql/localpg"
@@ -53,6 +54,7 @@ func (r *rig) paceAlone(out *report) float64 {
 	rows := r.rows / 2
 	four := func(pace bool) float64 {
 		r.setPace(pace)
+		syscall.Sync()
 		began := time.Now()
 		ids := r.insertExports(4, "orders", rows)
 		r.await(ids...)
@@ -64,16 +66,16 @@ func (r *rig) paceAlone(out *report) float64 {
 		log.Printf("  four exports, pace %-5t %10.0f rows a second, paused for %.1f s", pace, speed, paused)
 		return speed
 	}
-	var unpaced, paced []float64
-	for range min(r.runs, 3) {
-		unpaced, paced = append(unpaced, four(false)), append(paced, four(true))
+	speeds := map[bool][]float64{}
+	for _, pace := range []bool{false, true, true, false, false, true} { // each goes first in turn
+		speeds[pace] = append(speeds[pace], four(pace))
 	}
 	app := r.startApplication("--select-only", "--rate=10")
 	trickle := four(true)
 	app.stop()
 
-	idle := percentile(unpaced, 50)
-	out.atLeast("Four gzip exports on an idle server: speed, against `pace = false`", 100*percentile(paced, 50)/idle, 95, "%")
+	idle := percentile(speeds[false], 50)
+	out.atLeast("Four gzip exports on an idle server: speed, against `pace = false`", 100*percentile(speeds[true], 50)/idle, 95, "%")
 	out.atLeast("The same beside 10 queries a second", 100*trickle/idle, 50, "%")
 	return idle
 }
