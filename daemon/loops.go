@@ -159,7 +159,7 @@ func (d *daemon) janitor() upkeep.Janitor {
 	return upkeep.Janitor{DB: d.db, Store: d.store, Wake: d.wakeJanitor}
 }
 
-func (d *daemon) backendWatcher(server *source.Source, p *health.Prober) loop.Runner {
-	watcher := work.BackendWatcher{DB: d.db, Source: server, Prober: p, Attempts: &d.attempts}
+func (d *daemon) backendWatcher(watched *source.Source, p *health.Prober) loop.Runner {
+	watcher := work.BackendWatcher{DB: d.db, Source: watched, Prober: p, Attempts: &d.attempts}
 	return d.loop("watching the "+string(p.What), 500*time.Millisecond, nil).Doing(watcher.Round)
 }

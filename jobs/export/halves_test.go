@@ -49,10 +49,8 @@ func TestHalvesOfAKeyThatMustBeSorted(t *testing.T) {
 		}
 	})
 	t.Run("show one moment", func(t *testing.T) {
-		r, p := r.in(t), pgtest.NewProxy(t, r.db)
-		r.readFrom(p.DB, 4)
-		r.export(specOf("t"))
-		p.HoldNew()
+		r := r.in(t)
+		p := r.holdSecondConnection()
 		run, resume := r.startPaused(claimed(spec))
 		r.db.Exec(t, "INSERT INTO t VALUES ('ffffffff-0000-0000-0000-000000000000')")
 		defer r.db.Exec(t, "DELETE FROM t WHERE n IS NULL")
@@ -62,25 +60,18 @@ func TestHalvesOfAKeyThatMustBeSorted(t *testing.T) {
 		r.wantSame(run.file(), want)
 	})
 	t.Run("with no second connection", func(t *testing.T) {
-		r, p := r.in(t), pgtest.NewProxy(t, r.db)
-		r.readFrom(p.DB, 4)
-		r.export(specOf("t")) // leaves the first connection open
-		p.HoldNew()
+		r := r.in(t)
+		p := r.holdSecondConnection()
 		defer p.Reconnect()
 		r.wantSame(r.export(spec), want)
 	})
 	t.Run("when the disk fills", func(t *testing.T) {
-		r, p := r.in(t), pgtest.NewProxy(t, r.db)
-		r.readFrom(p.DB, 4)
-		r.export(specOf("t"))
-		p.HoldNew()
+		r := r.in(t)
+		p := r.holdSecondConnection()
 		run, resume := r.startPaused(claimed(spec))
 		t.Setenv("TMPDIR", disk+"/missing")
 		p.Reconnect()
-		pgtest.Eventually(t, "the second connection to give up", func() bool {
-			stat := r.source.Stat()
-			return stat.NewConnsCount() == 2 && stat.TotalConns() == 1
-		})
+		r.awaitSecondGivingUp()
 		resume()
 		r.wantSame(run.file(), want)
 	})

@@ -42,6 +42,24 @@ func (run *running) awaitReaders(n int) {
 	pgtest.Eventually(run, fmt.Sprint(n, " readers"), func() bool { return len(run.progress.Read().BackendPIDs) == n })
 }
 
+// holdSecondConnection leaves the rig one open connection, and holds up any other until Reconnect.
+func (r *rig) holdSecondConnection() *pgtest.Proxy {
+	r.Helper()
+	p := pgtest.NewProxy(r.T, r.db)
+	r.readFrom(p.DB, 4)
+	r.export(specOf("t"))
+	p.HoldNew()
+	return p
+}
+
+func (r *rig) awaitSecondGivingUp() {
+	r.Helper()
+	pgtest.Eventually(r, "the second connection to give up", func() bool {
+		stat := r.source.Stat()
+		return stat.NewConnsCount() == 2 && stat.TotalConns() == 1
+	})
+}
+
 func TestSlicesOfAnyKey(t *testing.T) {
 	t.Parallel()
 	series := fmt.Sprintf(", n FROM generate_series(1, %d) AS n", sliceRows)
@@ -255,18 +273,11 @@ func TestOneConnectionTakesOver(t *testing.T) {
 	})
 	t.Run("a migration waits for the first", func(t *testing.T) {
 		r := r.in(t)
-		p := pgtest.NewProxy(t, r.db)
-		r.readFrom(p.DB, 4)
-		r.export(specOf("t")) // leaves the first connection open
-
-		p.HoldNew()
+		p := r.holdSecondConnection()
 		run, resume := r.startPaused(claimed(spec))
 		altered := r.queueForLock("ALTER TABLE t ADD COLUMN extra text")
 		p.Reconnect()
-		pgtest.Eventually(t, "the second connection to give up", func() bool {
-			stat := r.source.Stat()
-			return stat.NewConnsCount() == 2 && stat.TotalConns() == 1
-		})
+		r.awaitSecondGivingUp()
 		resume()
 		r.wantSame(run.file(), want)
 		r.must(<-altered)

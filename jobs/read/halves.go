@@ -63,11 +63,7 @@ func halve(ctx context.Context, tx *source.Tx, q Query) (*halves, error) {
 // readHalves has two connections each sort and send one half. The later half waits in a temporary
 // file. If it gets no connection or no room, first reads that too.
 func (r *Rows) readHalves(ctx context.Context, first *source.Tx, way Way, sink Sink) error {
-	snapshot, err := first.Snapshot(ctx)
-	if err != nil {
-		return err
-	}
-	definition, err := r.Define(ctx, first, source.OneSnapshot)
+	snapshot, definition, err := r.share(ctx, first)
 	if err != nil {
 		return err
 	}
@@ -142,13 +138,7 @@ func replay(ctx context.Context, rows *scratch.File, sink Sink) (err error) {
 // background runs work, whose failure ends the whole attempt.
 func background(session *source.Session, work func() error) <-chan error {
 	done := make(chan error, 1)
-	go func() {
-		err := work()
-		if err != nil {
-			session.Fail(err)
-		}
-		done <- err
-	}()
+	go func() { done <- orFail(session, work()) }()
 	return done
 }
 

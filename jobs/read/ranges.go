@@ -66,17 +66,8 @@ func (r *ranges) run(ctx context.Context, session *source.Session, readers []rea
 	r.window = semaphore.NewWeighted(windowBytes)
 	r.queue = make(chan *batch, max(len(readers), 2)+2)
 
-	// Any failure ends the whole attempt, since only that interrupts a write to the store.
 	var group errgroup.Group
-	start := func(work func() error) {
-		group.Go(func() error {
-			err := work()
-			if err != nil {
-				session.Fail(err)
-			}
-			return err
-		})
-	}
+	start := func(work func() error) { group.Go(func() error { return orFail(session, work()) }) }
 	wanted, finish := context.WithCancel(ctx)
 	for _, read := range readers {
 		start(func() error { return read(ctx, wanted) })
@@ -86,6 +77,14 @@ func (r *ranges) run(ctx context.Context, session *source.Session, readers []rea
 		return r.write(ctx)
 	})
 	return group.Wait()
+}
+
+// orFail ends the whole attempt on an error, since only that interrupts a write to the store.
+func orFail(session *source.Session, err error) error {
+	if err != nil {
+		session.Fail(err)
+	}
+	return err
 }
 
 // reserve waits for a range's room in the window, and returns it; or 0, if no more is needed.

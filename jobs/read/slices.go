@@ -12,11 +12,7 @@ import (
 //
 // If ranges turn out to cost more than they gain, it reads the rest in one query.
 func (r *Rows) readSlices(ctx context.Context, first *source.Tx, way Way, sink Sink) error {
-	snapshot, err := first.Snapshot(ctx)
-	if err != nil {
-		return err
-	}
-	definition, err := r.Define(ctx, first, source.OneSnapshot)
+	snapshot, definition, err := r.share(ctx, first)
 	if err != nil {
 		return err
 	}
@@ -63,6 +59,14 @@ func (r *Rows) readSlices(ctx context.Context, first *source.Tx, way Way, sink S
 		return err
 	}
 	return definition.Confirm(ctx, first)
+}
+
+// share returns what other transactions need to read the same rows as first.
+func (r *Rows) share(ctx context.Context, first *source.Tx) (snapshot string, definition *source.Definition, err error) {
+	if snapshot, err = first.Snapshot(ctx); err == nil {
+		definition, err = r.Define(ctx, first, source.OneSnapshot)
+	}
+	return snapshot, definition, err
 }
 
 // join begins a transaction in snapshot, or returns nil if it cannot.

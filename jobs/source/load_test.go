@@ -3,22 +3,13 @@ package source
 import (
 	"testing"
 
-	"github.com/jackc/pgx/v5/pgxpool"
-
 	"pgexport/jobs/source/pace"
 	"pgexport/sql/pgtest"
 )
 
 func censusOf(t *testing.T, db *pgtest.DB) pace.Census {
 	t.Helper()
-	config, err := pgxpool.ParseConfig(db.URL)
-	if err != nil {
-		t.Fatal(err)
-	}
-	s, err := Open(config, 1)
-	if err != nil {
-		t.Fatal(err)
-	}
+	s := open(t, db.URL)
 	defer s.Close()
 	if naps, late, err := s.Nap(t.Context()); err != nil || late > naps {
 		t.Errorf("%d of %d naps were late: %v", late, naps, err)

@@ -9,6 +9,20 @@ import (
 	"pgexport/sql/pgtest"
 )
 
+// open returns a Source with one reader, which the caller closes.
+func open(t *testing.T, url string) *Source {
+	t.Helper()
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, err := Open(config, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
 // No daemon ends such a backend, since it belongs to no attempt.
 func TestAnEstimateThatIsCutOffLetsGoOfItsLock(t *testing.T) {
 	t.Parallel()
@@ -19,14 +33,7 @@ func TestAnEstimateThatIsCutOffLetsGoOfItsLock(t *testing.T) {
 			RETURN 1;
 		END $$`)
 	network, opener := pgtest.NewProxy(t, db), db.Conn(t)
-	config, err := pgxpool.ParseConfig(network.URL)
-	if err != nil {
-		t.Fatal(err)
-	}
-	s, err := Open(config, 1)
-	if err != nil {
-		t.Fatal(err)
-	}
+	s := open(t, network.URL)
 	t.Cleanup(s.Close)
 	ctx, giveUp := context.WithCancel(t.Context())
 	defer giveUp()

@@ -99,6 +99,7 @@ func (w *watch) look(ctx context.Context, attempts int, mayNap bool) {
 		w.warn(ctx, "cannot see the source's load, so exports are not paced", err)
 	}
 	if err == nil {
+		slices.Sort(now.Open)
 		w.census = now
 	}
 	w.spare.Store(int64(math.Floor(float64(w.census.Spare) / float64(daemons))))
@@ -106,7 +107,7 @@ func (w *watch) look(ctx context.Context, attempts int, mayNap bool) {
 		w.controller = controller{allowance: leastAllowance}
 		return
 	}
-	begun := slices.DeleteFunc(slices.Clone(now.Open), func(id string) bool { return slices.Contains(before.Open, id) })
+	begun := slices.DeleteFunc(slices.Clone(now.Open), func(id string) bool { _, seen := slices.BinarySearch(before.Open, id); return seen })
 	w.controller.step(now.At, tally{
 		span: now.At.Sub(before.At), looks: 1, begun: float64(len(begun)), exports: float64(now.Exports),
 		commits: float64(max(now.Commits-before.Commits, 0) - daemons*(now.OwnCommits-before.OwnCommits)), // they are much alike
